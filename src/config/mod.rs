@@ -1,0 +1,3 @@
+//! The operator's file.
+
+pub mod yaml;

@@ -1,0 +1,3 @@
+//! The writer, the store and the anchor.
+
+pub mod cluster;
