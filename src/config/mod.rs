@@ -1,3 +1,4 @@
 //! The operator's file.
 
+pub mod draft_flag;
 pub mod yaml;
