@@ -1,0 +1,227 @@
+//! One session with an MCP server, from the handshake on.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use rmcp::{
+    ClientHandler, Peer, RoleClient, ServiceError,
+    model::{
+        ClientCapabilities, ClientConfig, Implementation, PaginatedRequestParams, ProtocolVersion,
+        SubscriptionFilter, Tool,
+    },
+    service::{
+        ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, NotificationContext,
+        serve_client_with_lifecycle_and_ct as serve,
+    },
+};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{
+    McpAddress, McpSettings,
+    child::Program,
+    remote::{self, Remote},
+};
+use crate::upstreams::{exchange::ANSWER_BYTES_MAX, secrets::Secrets};
+
+/// Added to the time-out for a handshake: rmcp gives a silent old server ten seconds.
+const HANDSHAKE_ALLOWANCE: Duration = Duration::from_secs(15);
+const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(5);
+
+/// What stays the same from one connection to the next.
+pub struct Endpoint {
+    pub id: String,
+    pub timeout: Duration,
+    pub secrets: Secrets,
+    pub tasks: TaskTracker,
+    route: Route,
+}
+
+enum Route {
+    Child(Program),
+    Remote(Box<Remote>),
+}
+
+/// Closes when dropped. Calls under way hold it, so replacing it never cuts one off.
+pub struct Connection {
+    pub peer: Peer<RoleClient>,
+    pub endpoint: Arc<Endpoint>,
+    pub signals: Signals,
+    _close_on_drop: DropGuard,
+}
+
+/// What a connection tells its supervisor.
+#[derive(Clone, Default)]
+pub struct Signals {
+    /// The tools may have changed, or the server may be in trouble.
+    pub check_now: Arc<Notify>,
+    pub lost: CancellationToken,
+}
+
+impl ClientHandler for Signals {
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.check_now.notify_one();
+    }
+
+    fn get_info(&self) -> ClientConfig {
+        let us = Implementation::new("countersign", env!("CARGO_PKG_VERSION"));
+        ClientConfig::new(ClientCapabilities::default(), us)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+}
+
+impl Endpoint {
+    pub fn new(settings: McpSettings) -> anyhow::Result<Self> {
+        let McpSettings { id, address, timeout, secrets } = settings;
+        let (own_secrets, route) = match address {
+            McpAddress::Stdio { command, env, cwd } => {
+                let (name, arguments) = command.split_first().context("the command is empty")?;
+                let (name, arguments) = (name.clone(), arguments.to_vec());
+                (Secrets::of_settings(&env), Route::Child(Program { name, arguments, env, cwd }))
+            }
+            McpAddress::Http { url, headers, ca_file } => {
+                let remote = Remote::new(&url, &headers, ca_file.as_deref(), timeout)?;
+                let query: Vec<_> = url.query_pairs().into_owned().collect();
+                let secrets = Secrets::of_settings(headers.iter().chain(&query));
+                (secrets, Route::Remote(Box::new(remote)))
+            }
+        };
+        let secrets = secrets.merge(&own_secrets);
+        Ok(Self { id, timeout, secrets, tasks: TaskTracker::new(), route })
+    }
+
+    pub async fn connect(self: &Arc<Self>) -> Result<Connection, String> {
+        let either_era = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::LATEST],
+            legacy_version: None,
+        };
+        let attempts = async {
+            match self.handshake(either_era).await {
+                // Some old servers crash, or answer 500, when they meet `server/discover`.
+                Err(first) => self.handshake(ClientLifecycleMode::Initialize).await.or(Err(first)),
+                connected => connected,
+            }
+        };
+        let limit = self.timeout + HANDSHAKE_ALLOWANCE;
+        let connected = timeout(limit, attempts).await;
+        let connected = connected.unwrap_or_else(|_| Err(anyhow!("no handshake within {limit:?}")));
+        connected.map_err(|error| self.secrets.redact_string(format!("{error:#}")))
+    }
+
+    async fn handshake(self: &Arc<Self>, mode: ClientLifecycleMode) -> anyhow::Result<Connection> {
+        let signals = Signals::default();
+        let close = CancellationToken::new();
+        let _close_on_drop = close.clone().drop_guard();
+        let service = match &self.route {
+            Route::Remote(remote) => serve(signals.clone(), remote.transport(), mode, close).await,
+            Route::Child(program) => {
+                let transport = program.spawn(&self.id, &self.secrets, signals.lost.clone())?;
+                serve(signals.clone(), transport, mode, close).await
+            }
+        };
+        let service = service.map_err(|error| anyhow!(handshake_failure(&error)))?;
+        let peer = service.peer().clone();
+        let lost = signals.lost.clone();
+        self.tasks.spawn(async move {
+            let _lost_at_the_end = lost.drop_guard();
+            service.waiting().await
+        });
+        // A cached list would hide a changed tool.
+        peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        Ok(Connection { peer, endpoint: self.clone(), signals, _close_on_drop })
+    }
+}
+
+fn handshake_failure(error: &ClientInitializeError) -> String {
+    match error {
+        ClientInitializeError::TransportError { error, .. } => remote::describe(error),
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => handshake_failure(fallback),
+        ClientInitializeError::ConnectionClosed(_) => {
+            "it closed the connection during the handshake".to_owned()
+        }
+        other => other.to_string(),
+    }
+}
+
+impl Connection {
+    pub fn is_lost(&self) -> bool {
+        self.signals.lost.is_cancelled()
+    }
+
+    /// A child that is lost has died instead, perhaps of the very call that was sent to it.
+    pub fn session_has_expired(&self) -> bool {
+        self.is_lost() && matches!(self.endpoint.route, Route::Remote(_))
+    }
+
+    /// Says what went wrong, free of credentials, and gives the connection up if it is over.
+    pub fn diagnose(&self, error: &ServiceError) -> String {
+        if remote::is_expired_session(error) {
+            self.signals.lost.cancel();
+            return "the upstream no longer knows the session (HTTP 404)".to_owned();
+        }
+        self.endpoint.secrets.redact_string(match error {
+            ServiceError::TransportSend(error) => remote::describe(error),
+            ServiceError::TransportClosed => "the connection closed before the answer".to_owned(),
+            ServiceError::Timeout { .. } => format!("no answer within {:?}", self.endpoint.timeout),
+            ServiceError::ResponseTooLarge { .. } => {
+                format!("the answer is longer than {} MiB", ANSWER_BYTES_MAX >> 20)
+            }
+            other => other.to_string(),
+        })
+    }
+
+    pub async fn list_tools(&self) -> Result<Vec<Tool>, String> {
+        let limit = self.endpoint.timeout;
+        let listed = timeout(limit, self.list_every_page()).await;
+        let listed = listed.unwrap_or(Err(ServiceError::Timeout { timeout: limit }));
+        let tools = listed.map_err(|error| self.diagnose(&error))?;
+        let redacted = self.endpoint.secrets.redact_typed(tools);
+        redacted.map_err(|_| "the list of tools could not be redacted".to_owned())
+    }
+
+    /// rmcp's `list_all_tools` bounds the number of pages, but not their total size.
+    async fn list_every_page(&self) -> Result<Vec<Tool>, ServiceError> {
+        let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
+        while bytes <= ANSWER_BYTES_MAX {
+            let params = PaginatedRequestParams::default().with_cursor(cursor);
+            let mut page = self.peer.list_tools(Some(params)).await?;
+            cursor = page.next_cursor.take().filter(|cursor| !cursor.is_empty());
+            if cursor.is_none() {
+                tools.extend(page.tools);
+                return Ok(tools);
+            }
+            bytes += serde_json::to_vec(&page).map_or(0, |json| json.len());
+            tools.extend(page.tools);
+        }
+        Err(ServiceError::ResponseTooLarge { max_line_length: ANSWER_BYTES_MAX })
+    }
+
+    /// Never returns. Since 2026-07-28 a server sends change notices only to a subscriber.
+    pub async fn subscribe_to_changes(&self) {
+        let must_subscribe = self.peer.peer_info().is_some_and(|server| {
+            let tools = server.capabilities.tools.as_ref();
+            !server.protocol_version.has_initialize()
+                && tools.is_some_and(|tools| tools.list_changed == Some(true))
+        });
+        if !must_subscribe {
+            return std::future::pending().await;
+        }
+        let filter = SubscriptionFilter::builder().tools_list_changed().build();
+        loop {
+            if let Ok(mut notices) = self.peer.listen(filter.clone()).await {
+                // A change may have come before the subscription.
+                self.signals.check_now.notify_one();
+                while let Ok(Some(_)) = notices.next().await {
+                    self.signals.check_now.notify_one();
+                }
+            }
+            sleep(RESUBSCRIBE_PAUSE).await;
+        }
+    }
+}
