@@ -31,7 +31,7 @@ pub const CALL_KEYS: [&str; 10] = [
     "checksum_header",
     "verify_ttl",
 ];
-const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+pub const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 const GATEWAY_HEADERS: [&str; 8] = [
     "authorization",
     "connection",

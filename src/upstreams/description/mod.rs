@@ -14,8 +14,8 @@ mod template;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use action::Action;
-pub(super) use call::is_gateway_header;
-pub(super) use params::DRAFT;
+pub(super) use call::{METHODS, is_gateway_header};
+pub(super) use params::{DRAFT, PARAMS_MAX};
 pub use schema::Schema;
 pub(super) use schema::shortened;
 

@@ -9,7 +9,7 @@ use crate::config::yaml::Node;
 
 /// The built-in parameter: 1 for a draft, 0 for the real call.
 pub const DRAFT: &str = "draft";
-const PARAMS_MAX: usize = 500;
+pub const PARAMS_MAX: usize = 500;
 
 #[derive(Debug)]
 pub struct Param {
