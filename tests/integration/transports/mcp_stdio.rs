@@ -6,7 +6,7 @@ use countersign::upstreams::{
     secrets::Secrets,
 };
 use rmcp::model::JsonObject;
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, WaitOptions, test_kill_process, waitpid};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -55,6 +55,8 @@ async fn a_child_gets_exact_arguments_and_only_its_own_environment() {
 async fn what_a_child_logs_is_redacted() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+    // While there is only one subscriber, tracing lets another thread switch a log line off.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _guard = tracing::subscriber::set_default(subscriber);
     let (upstream, _folder) = start(&[]);
     echo(&upstream).await;
@@ -105,4 +107,20 @@ async fn stop_ends_a_child_that_ignores_its_closed_input() {
     let child = pid(&upstream).await;
     tokio::time::timeout(Duration::from_secs(60), upstream.stop()).await.unwrap();
     assert!(test_kill_process(child).is_err());
+}
+
+#[test]
+fn a_child_dies_even_when_nothing_is_left_to_stop_it() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (child, _upstream) = runtime.block_on(async {
+        let started = start(&["--linger"]);
+        (pid(&started.0).await, started)
+    });
+    // Like a crash, this closes our pipes and runs no task again.
+    drop(runtime);
+    let has_ended = |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        !matches!(waitpid(Some(child), WaitOptions::NOHANG), Ok(None))
+    };
+    assert!((0..600).any(has_ended));
 }

@@ -5,6 +5,7 @@ mod http;
 mod mcp_http;
 mod mcp_stdio;
 mod secrets;
+mod sql;
 
 use std::time::Duration;
 
