@@ -1,6 +1,12 @@
 //! One session with an MCP server, from the handshake on.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow};
 use rmcp::{
@@ -53,6 +59,7 @@ pub struct Connection {
     pub peer: Peer<RoleClient>,
     pub endpoint: Arc<Endpoint>,
     pub signals: Signals,
+    session_expired: AtomicBool,
     _close_on_drop: DropGuard,
 }
 
@@ -134,7 +141,8 @@ impl Endpoint {
         });
         // A cached list would hide a changed tool.
         peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        Ok(Connection { peer, endpoint: self.clone(), signals, _close_on_drop })
+        let session_expired = AtomicBool::new(false);
+        Ok(Connection { peer, endpoint: self.clone(), signals, session_expired, _close_on_drop })
     }
 }
 
@@ -154,14 +162,14 @@ impl Connection {
         self.signals.lost.is_cancelled()
     }
 
-    /// A child that is lost has died instead, perhaps of the very call that was sent to it.
     pub fn session_has_expired(&self) -> bool {
-        self.is_lost() && matches!(self.endpoint.route, Route::Remote(_))
+        self.session_expired.load(Ordering::Relaxed)
     }
 
     /// Says what went wrong, free of credentials, and gives the connection up if it is over.
     pub fn diagnose(&self, error: &ServiceError) -> String {
         if remote::is_expired_session(error) {
+            self.session_expired.store(true, Ordering::Relaxed);
             self.signals.lost.cancel();
             return "the upstream no longer knows the session (HTTP 404)".to_owned();
         }

@@ -96,7 +96,7 @@ impl McpUpstream {
         let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let connection = self.supervisor.connection().await?;
         match call::send(connection.clone(), params.clone(), None, deadline).await {
-            Err(first) if connection.session_has_expired() => {
+            Err(first) if connection.session_has_expired() && Instant::now() < deadline => {
                 let Ok(renewed) = self.supervisor.connection().await else { return Err(first) };
                 call::send(renewed, params, None, deadline).await.map_err(|_| first)
             }
