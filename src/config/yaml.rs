@@ -1,6 +1,6 @@
 //! The one place that reads YAML: the config, API descriptions and OpenAPI documents.
 
-use std::fmt;
+use std::{collections::HashSet, fmt, thread};
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Number, Value};
@@ -12,6 +12,7 @@ pub const NESTING_MAX: usize = 64;
 /// How many nodes, and how many bytes of text, aliases may add to a document.
 const ALIAS_NODES_MAX: usize = 100_000;
 const ALIAS_BYTES_MAX: usize = 4 << 20;
+const STACK_BYTES: usize = 16 << 20;
 
 /// The message quotes keys but no source lines, which may hold secrets.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl From<Error> for YamlError {
 /// Reads a document into a type. A number that could be rounded on the way is refused.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
     let text = without_bom(text);
-    Node::from_raw(read(text)?, text, Digits::WithinFloat)?;
+    Node::read(text, Digits::WithinFloat)?;
     read(text)
 }
 
@@ -75,8 +76,7 @@ pub enum Kind {
 
 impl Node {
     pub fn parse(text: &str) -> Result<Self, YamlError> {
-        let text = without_bom(text);
-        Self::from_raw(read(text)?, text, Digits::Any)
+        Self::read(without_bom(text), Digits::Any)
     }
 
     pub fn into_value(self) -> Value {
@@ -93,6 +93,18 @@ impl Node {
 
     pub fn problem(&self, message: impl Into<String>) -> YamlError {
         YamlError::at(self.line, message)
+    }
+
+    /// Has its own thread, because the deepest document needs more stack than an async worker has.
+    fn read(text: &str, digits: Digits) -> Result<Self, YamlError> {
+        let failed = |message| YamlError { line: None, message };
+        thread::scope(|scope| {
+            let reader = thread::Builder::new().stack_size(STACK_BYTES);
+            let reader = reader.spawn_scoped(scope, || Self::from_raw(read(text)?, text, digits));
+            let reader =
+                reader.map_err(|error| failed(format!("cannot start a thread: {error}")))?;
+            reader.join().map_err(|_| failed("the YAML parser failed".into()))?
+        })
     }
 
     fn from_raw(raw: Spanned<Raw>, text: &str, digits: Digits) -> Result<Self, YamlError> {
@@ -213,7 +225,7 @@ impl<'de> Visitor<'de> for RawVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Raw, A::Error> {
         let mut entries: Vec<(Spanned<String>, _)> = Vec::new();
         // YAML tells `1` from `"1"`, but as keys they become the same text.
-        let mut keys = std::collections::HashSet::new();
+        let mut keys = HashSet::new();
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             if !keys.insert(key.value.clone()) {
                 return Err(de::Error::custom(format!("duplicate mapping key `{}`", key.value)));

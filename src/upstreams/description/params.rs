@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Problem, Schema, shape};
+use super::{Problem, Schema, schema::spell_out_classes, shape};
 use crate::config::yaml::Node;
 
 /// The built-in parameter: 1 for a draft, 0 for the real call.
@@ -42,7 +42,8 @@ impl Param {
         if !is_name(name) {
             return Err("a name is a letter or `_`, then letters, digits, `_`, `-` or `.`".into());
         }
-        let source = node.clone().into_value();
+        let mut source = node.clone().into_value();
+        spell_out_classes(&mut source)?;
         if source.get("required").is_some_and(Value::is_boolean) {
             return Err("list it in the call's `required`, not in its schema".into());
         }

@@ -35,6 +35,45 @@ impl Schema {
     }
 }
 
+/// RE2 has classes such as `[[:alpha:]]`, which JSON Schema would read as a few letters and a `]`.
+pub fn spell_out_classes(schema: &mut Value) -> Result<(), String> {
+    const CLASSES: [(&str, &str); 14] = [
+        ("[:alnum:]", "0-9A-Za-z"),
+        ("[:alpha:]", "A-Za-z"),
+        ("[:ascii:]", r"\x00-\x7f"),
+        ("[:blank:]", r"\t "),
+        ("[:cntrl:]", r"\x00-\x1f\x7f"),
+        ("[:digit:]", "0-9"),
+        ("[:graph:]", "!-~"),
+        ("[:lower:]", "a-z"),
+        ("[:print:]", " -~"),
+        ("[:punct:]", r"!-/:-@\[-`{-~"),
+        ("[:space:]", r"\t-\r "),
+        ("[:upper:]", "A-Z"),
+        ("[:word:]", "0-9A-Z_a-z"),
+        ("[:xdigit:]", "0-9A-Fa-f"),
+    ];
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), value) {
+            ("const" | "default" | "enum" | "examples", _) => {}
+            ("pattern", Value::String(pattern)) => {
+                for (class, ranges) in CLASSES {
+                    if pattern.contains(&class.replace("[:", "[:^")) {
+                        return Err(format!("write `[^{class}]` to negate a class"));
+                    }
+                    *pattern = pattern.replace(class, ranges);
+                }
+            }
+            ("properties" | "$defs", Value::Object(named)) => {
+                named.values_mut().try_for_each(spell_out_classes)?;
+            }
+            (_, Value::Array(items)) => items.iter_mut().try_for_each(spell_out_classes)?,
+            (_, other) => spell_out_classes(other)?,
+        }
+    }
+    Ok(())
+}
+
 fn located(error: &ValidationError, cause: &str) -> String {
     let cause = shortened(cause, CAUSE_CHARS_MAX);
     match error.instance_path().as_str() {

@@ -59,6 +59,9 @@ pub fn build(document: &Document, operation: &Operation) -> Result<Call, String>
     if !METHODS.contains(&operation.method.as_str()) {
         return Err(format!("a description cannot use the method {}", operation.method));
     }
+    if !operation.source.is_object() || operation.source.get("$ref").is_some() {
+        return Err("it is not written out in the document; bundle the document first".into());
+    }
     let parameters = parameters::of(document, operation)?;
     let mut call = Call::default();
     let path = parameters::path(document, operation.path, &parameters, &mut call)?;

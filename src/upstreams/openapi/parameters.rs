@@ -15,7 +15,7 @@ type Schema = Map<String, Value>;
 pub fn of<'a>(document: &'a Document, operation: &Operation<'a>) -> Result<Vec<&'a Value>, String> {
     let mut all: Vec<&Value> = Vec::new();
     for owner in [operation.item, operation.source] {
-        for parameter in items(&owner["parameters"]) {
+        for parameter in items(document.resolve(&owner["parameters"])?) {
             let parameter = document.resolve(parameter)?;
             all.retain(|other| ["name", "in"].iter().any(|key| other[key] != parameter[key]));
             all.push(parameter);
