@@ -11,7 +11,8 @@ pub fn outside_file(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("COUNTERSIGN_TEST_DATA").map_or(beside, PathBuf::from).join(name);
     if !path.exists() {
         // Straight to the stream, since the test runner hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipped: {name} is not in COUNTERSIGN_TEST_DATA").unwrap();
+        let notice = format!("skipped: {name} is not in COUNTERSIGN_TEST_DATA\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     path.exists().then_some(path)
 }
