@@ -3,6 +3,7 @@
 
 mod descriptions;
 mod news_service;
+mod outside;
 mod proofs;
 mod support;
 mod transports;
