@@ -7,6 +7,7 @@ mod flag;
 mod front_matter;
 mod params;
 mod path;
+mod references;
 mod schema;
 mod shape;
 mod template;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Problem, Schema, schema::spell_out_classes, shape};
+use super::{Problem, Schema, references, schema::spell_out_classes, shape};
 use crate::config::yaml::Node;
 
 /// The built-in parameter: 1 for a draft, 0 for the real call.
@@ -28,7 +28,7 @@ impl Param {
     pub fn as_property(&self) -> Value {
         let mut property = self.source.clone();
         if let Value::Object(keywords) = &mut property
-            && self.source.to_string().contains("\"$ref\"")
+            && references::has_any(&self.source)
         {
             keywords.entry("$id").or_insert_with(|| format!("urn:param:{}", self.name).into());
         }
@@ -47,6 +47,7 @@ impl Param {
         if source.get("required").is_some_and(Value::is_boolean) {
             return Err("list it in the call's `required`, not in its schema".into());
         }
+        references::check(&source)?;
         let schema = Schema::compile(&source).map_err(|cause| format!("bad schema: {cause}"))?;
         if let Some(default) = source.get("default") {
             schema.check(default).map_err(|cause| format!("its default does not fit: {cause}"))?;

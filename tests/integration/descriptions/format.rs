@@ -1,5 +1,5 @@
 use countersign::upstreams::description::{FILE_BYTES_MAX, Schema};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{FEEDS, build, file, parse};
 
@@ -62,7 +62,9 @@ fn each_mistake_names_its_line_and_cause() {
         ("params:", "params:\n  draft: {}", 6, "built in"),
         ("^https://", "^(?=h)", 7, "RE2"),
         ("maxLength: 5", "required: true", 8, "call's `required`"),
-        ("maxLength: 5", "$ref: 'http://127.0.0.1:1/s.json'", 8, "bad schema"),
+        ("maxLength: 5", "$ref: 'http://127.0.0.1:1/s.json'", 8, "cannot be followed"),
+        ("maxLength: 5", "items: {$ref: '#'}", 8, "`$ref`s loop"),
+        ("maxLength: 5", "maxLength: five", 8, "bad schema"),
         ("default: 60", "default: soon", 9, "default does not fit"),
         ("  base:", "  base:\n    verify_ttl: 3", 13, "`base` cannot"),
         ("/{$id}", "/{id}", 13, "write `{$id}`"),
@@ -116,6 +118,17 @@ fn a_parameter_keeps_its_own_references() {
     let schema = Schema::compile(parse(&text).unwrap().actions["default"].input_schema()).unwrap();
     assert!(schema.check(&json!({"x": 1})).is_ok());
     assert!(schema.check(&json!({"x": "1"})).is_err());
+}
+
+#[test]
+fn references_that_multiply_are_refused() {
+    let level = |n: usize| {
+        let next = json!({"$ref": format!("#/$defs/{}", n + 1)});
+        (n.to_string(), if n < 30 { json!({"anyOf": [next, next]}) } else { json!(false) })
+    };
+    let x = json!({"$ref": "#/$defs/0", "$defs": (0..=30).map(level).collect::<Value>()});
+    let keys = json!({"params": {"x": x}, "method": "GET", "path": "/{$x}"});
+    assert!(parse(&file(&keys.to_string())).unwrap_err().message.contains("expand beyond"));
 }
 
 #[test]
