@@ -1,6 +1,9 @@
 //! What an auditor can check with no database or network. Pure: no I/O, clock or randomness.
 
+pub mod chain;
 pub mod checkpoint;
+pub mod history_tree;
+pub mod leaf;
 pub mod note;
 pub mod passkey;
 pub mod tiles;

@@ -1,0 +1,199 @@
+//! Creates a ledger, opens one, and recovers one whose database was restored.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, bail};
+use countersign_aggregates::{
+    Actor, RULES_VERSION,
+    control::{self, ControlChange},
+    group::GroupChange,
+};
+use sqlx::{PgConnection, PgPool};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+
+use super::{
+    Clock, Entry, Ledger, Shared,
+    anchor::Anchor,
+    batch::Staged,
+    follower::{self, Mooring},
+    keys::Keys,
+    new_id,
+    snapshot::Snapshots,
+    store::{self, Appended},
+    writer::{QUEUE_DEPTH, Writer},
+};
+use crate::proof::{chain::Chain, checkpoint::Checkpoint};
+
+/// Where a ledger's three parts are.
+#[derive(Clone)]
+pub struct Location {
+    pub database_url: String,
+    pub keys_dir: PathBuf,
+    /// A file's path, or a Postgres URL.
+    pub anchor: String,
+}
+
+pub struct Recovery {
+    pub origin: String,
+    /// How many events the database held.
+    pub found: u64,
+    /// How many the anchor had seen, if it could be read.
+    pub anchored: Option<u64>,
+    pub events_lost: bool,
+    pub groups_ended: usize,
+}
+
+/// A verified chain that has not yet been compared with the anchor.
+struct Unmoored {
+    pool: PgPool,
+    connection: PgConnection,
+    keys: Arc<Keys>,
+    anchor: Anchor,
+    snapshots: Snapshots,
+    chain: Arc<Chain>,
+}
+
+impl Unmoored {
+    async fn read(at: &Location, pool: PgPool) -> anyhow::Result<Self> {
+        let keys = Arc::new(Keys::load(&at.keys_dir)?);
+        let anchor = Anchor::at(&at.anchor, keys.lookup_fingerprint().to_string()).await?;
+        let mut connection = store::connect_writer(&pool).await?;
+        let (snapshots, chain) = Snapshots::load(&pool, &keys).await?;
+        let mut chain = Arc::new(chain);
+        follower::catch_up(&mut chain, &mut connection).await?;
+        if chain.size() > 0 {
+            // Only the log names its key, so a whole forged log fails here.
+            keys.signing(chain.state.control.key)?;
+            let ours = keys.lookup_fingerprint() == chain.state.control.lookup;
+            anyhow::ensure!(ours, "the keys in {} are not this ledger's", at.keys_dir.display());
+        }
+        Ok(Self { pool, connection, keys, anchor, snapshots, chain })
+    }
+
+    /// Appends with no regard to the anchor, which the caller then sets.
+    async fn append(&mut self, entries: Vec<Entry>, clock: &Clock) -> anyhow::Result<()> {
+        let mut staged = Staged::on(&self.chain);
+        for entry in &entries {
+            staged.add(entry, clock.now(), &self.keys).await??;
+        }
+        match store::append(&mut self.connection, &staged).await? {
+            Appended::Done => self.chain = staged.after.into(),
+            Appended::HeadMoved => bail!("another process is writing to this ledger; try again"),
+            Appended::ClocksDisagree => bail!("this host's clock and Postgres's disagree"),
+        }
+        Ok(())
+    }
+
+    async fn reset_anchor(&self) -> anyhow::Result<()> {
+        let key = self.keys.signing(self.chain.state.control.key)?;
+        Ok(self.anchor.reset(&self.chain.checkpoint().sign(&key)).await?)
+    }
+}
+
+fn new_origin() -> String {
+    format!("countersign/{}", new_id())
+}
+
+impl Ledger {
+    /// Makes the keys, the first event and the anchor. False if the database has a ledger already.
+    pub async fn create(at: &Location, clock: &Clock) -> anyhow::Result<bool> {
+        let pool = store::connect(&at.database_url).await?;
+        if sqlx::query_scalar("SELECT EXISTS (SELECT FROM events)").fetch_one(&pool).await? {
+            return Ok(false);
+        }
+        let key = Keys::create(&at.keys_dir)?;
+        let mut new = Unmoored::read(at, pool).await?;
+        let anchored = new.anchor.read().await?.map(|note| Checkpoint::parse_unverified(&note));
+        if anchored.is_some_and(|found| !found.is_ok_and(|checkpoint| checkpoint.size == 0)) {
+            bail!(
+                "the database is empty, but the anchor belongs to a ledger. Restore that ledger's \
+                 database, or name another anchor for a new one"
+            );
+        }
+        // The anchor comes first, so that a crash here leaves something that can be opened.
+        let origin = new_origin();
+        let empty = Checkpoint { origin: origin.clone(), ..Chain::default().checkpoint() };
+        new.anchor.reset(&empty.sign(&*new.keys.signing(key)?)).await?;
+        let lookup = new.keys.lookup_fingerprint();
+        let opened = ControlChange::LedgerOpened { origin, key, lookup, rules: RULES_VERSION };
+        new.append(vec![Entry::new(Actor::Operator, control::STREAM, opened)], clock).await?;
+        Ok(true)
+    }
+
+    pub async fn open(at: &Location, clock: Clock) -> anyhow::Result<Self> {
+        let pool = store::connect(&at.database_url).await?;
+        let Unmoored { pool, mut connection, keys, anchor, snapshots, mut chain } =
+            Unmoored::read(at, pool).await?;
+        let mut mooring = Mooring::new(anchor);
+        mooring.check(&mut chain, &mut connection).await?;
+        anyhow::ensure!(chain.size() > 0, "there is no ledger yet; run `countersign init`");
+        let (publisher, head) = watch::channel(Ok(chain.clone()));
+        let (queue, submissions) = mpsc::channel(QUEUE_DEPTH);
+        let writer = Writer {
+            chain,
+            keys: keys.clone(),
+            clock: clock.clone(),
+            pool: pool.clone(),
+            mooring,
+            snapshots,
+            head: publisher,
+            connection: Some(connection),
+            takes_turns_until: Instant::now(),
+        };
+        tokio::spawn(writer.run(submissions));
+        Ok(Self(Arc::new(Shared { keys, clock, pool, head, queue, contents: Default::default() })))
+    }
+
+    /// Accepts the database as it is: opens a new epoch, ends all access, ends every open
+    /// proposal and stops writes.
+    pub async fn recover(
+        at: &Location,
+        clock: &Clock,
+        reason: &impl serde::Serialize,
+    ) -> anyhow::Result<Recovery> {
+        let mut ledger = Unmoored::read(at, store::connect(&at.database_url).await?).await?;
+        let chain = ledger.chain.clone();
+        anyhow::ensure!(chain.size() > 0, "the database holds no ledger; restore a backup first");
+        let anchored =
+            ledger.anchor.read().await?.and_then(|it| Checkpoint::parse_unverified(&it).ok());
+        let events_lost = match &anchored {
+            Some(it) => {
+                follower::root_at(&chain, it.size, &mut ledger.connection).await? != Some(it.root)
+            }
+            None => true,
+        };
+        let head = |Checkpoint { origin, size, root }| control::Head { origin, size, root };
+        let (origin, anchored_size) = (new_origin(), anchored.as_ref().map(|it| it.size));
+        let recovered = ControlChange::LedgerRecovered {
+            origin: origin.clone(),
+            found: head(chain.checkpoint()),
+            anchored: anchored.map(head),
+        };
+        let reason =
+            ledger.keys.seal(chain.state.custody.master_key, &serde_json::to_vec(reason)?)?;
+        let mut entries =
+            vec![Entry::new(Actor::Operator, control::STREAM, recovered).with(Arc::new(reason))];
+        let open = chain.state.groups.iter().filter(|group| group.is_open());
+        entries.extend(
+            open.map(|it| {
+                Entry::new(Actor::Operator, it.id, GroupChange::Abandoned { events_lost })
+            }),
+        );
+        let groups_ended = entries.len() - 1;
+        ledger.append(entries, clock).await?;
+        ledger
+            .reset_anchor()
+            .await
+            .context("the new epoch is recorded, but not anchored; run this again")?;
+        Ok(Recovery {
+            origin,
+            found: chain.size(),
+            anchored: anchored_size,
+            events_lost,
+            groups_ended,
+        })
+    }
+}

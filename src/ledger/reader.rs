@@ -1,0 +1,174 @@
+//! Reads the past from a database that is not trusted. An entry must be in our tree, and contents
+//! must match their leaf.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use countersign_aggregates::{ContentRef, Event, Hash, Id};
+use quick_cache::{Weighter, sync::Cache};
+use serde::de::DeserializeOwned;
+use sqlx::PgExecutor;
+
+use super::{Fault, Ledger, keys::Opened, snapshot, store};
+use crate::proof::{chain::Chain, leaf, tiles::WIDTH, tree::leaf_hash};
+
+const CACHE_BYTES: u64 = 8 << 20;
+
+/// By commitment. It spares a query for names and for requests about to be sent.
+pub struct ContentCache(Cache<Hash, Arc<[u8]>, ByLength>);
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<Hash, Arc<[u8]>> for ByLength {
+    fn weight(&self, _: &Hash, contents: &Arc<[u8]>) -> u64 {
+        contents.len() as u64 + 256
+    }
+}
+
+impl Default for ContentCache {
+    fn default() -> Self {
+        Self(Cache::with_weighter(4096, CACHE_BYTES, ByLength))
+    }
+}
+
+pub async fn verified_leaves(
+    chain: &Chain,
+    bundle: u64,
+    from: impl PgExecutor<'_>,
+) -> Result<Vec<Hash>, Fault> {
+    if let Some(leaves) = chain.tree.leaves_in_memory(bundle) {
+        return Ok(leaves.to_vec());
+    }
+    let first = bundle * WIDTH as u64;
+    let range = first..first + WIDTH as u64;
+    let leaves = store::leaf_hashes(from, range.clone()).await?;
+    if !chain.tree.vouches_for(bundle, &leaves) {
+        return Err(Fault::Damaged(format!(
+            "one of events {first} to {} was changed",
+            range.end - 1
+        )));
+    }
+    Ok(leaves)
+}
+
+impl Ledger {
+    /// The leaf hashes of one bundle of the chain.
+    pub async fn leaves(&self, chain: &Chain, bundle: u64) -> Result<Vec<Hash>, Fault> {
+        verified_leaves(chain, bundle, self.pool()).await
+    }
+
+    /// The events of these streams that the audit trail lists, in order. Each is certainly in the
+    /// chain; whether they are all is for the caller to judge by their versions.
+    pub async fn streams(
+        &self,
+        chain: &Chain,
+        streams: &[Id],
+    ) -> Result<HashMap<Id, Vec<Event>>, Fault> {
+        let rows = sqlx::query_as(
+            "SELECT index, entry FROM audit_trail JOIN events USING (index)
+             WHERE stream = ANY ($1) AND index < $2",
+        );
+        let rows = rows.bind(streams).bind(chain.size() as i64).fetch_all(self.pool()).await?;
+        let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();
+        for event in self.verified(chain, rows).await? {
+            by_stream.entry(event.stream).or_default().push(event);
+        }
+        Ok(by_stream)
+    }
+
+    /// The events of these rows of indexes and entries, in order, if the chain holds each.
+    pub async fn verified(
+        &self,
+        chain: &Chain,
+        rows: Vec<(i64, Vec<u8>)>,
+    ) -> Result<Vec<Event>, Fault> {
+        let rows: BTreeMap<_, _> =
+            rows.into_iter().map(|(index, entry)| (index as u64, entry)).collect();
+        let (mut events, mut held) = (Vec::new(), (u64::MAX, Vec::new()));
+        for (index, entry) in rows {
+            let bundle = index / WIDTH as u64;
+            if held.0 != bundle && index < chain.size() {
+                held = (bundle, self.leaves(chain, bundle).await?);
+            }
+            let genuine =
+                held.0 == bundle && held.1.get(index as usize % WIDTH) == Some(&leaf_hash(&entry));
+            let leaf = leaf::parse(&entry).ok().filter(|_| genuine);
+            events.push(
+                leaf.ok_or_else(|| Fault::Damaged(format!("event {index} was changed")))?.event,
+            );
+        }
+        Ok(events)
+    }
+
+    /// The contents that the database still has, of those asked for.
+    pub async fn open_contents(
+        &self,
+        wanted: &[ContentRef],
+    ) -> Result<HashMap<u64, Opened>, Fault> {
+        let commitments: HashMap<_, _> =
+            wanted.iter().map(|it| (it.index as i64, it.commitment)).collect();
+        let rows: Vec<(i64, Vec<u8>, Vec<u8>)> = sqlx::query_as(
+            "SELECT index, wrapped_key, sealed FROM contents WHERE index = ANY ($1)",
+        )
+        .bind(commitments.keys().copied().collect::<Vec<_>>())
+        .fetch_all(self.pool())
+        .await?;
+        let open = |(index, wrapped_key, sealed): (i64, Vec<u8>, Vec<u8>)| {
+            let opened = self.keys().open(&wrapped_key, &sealed)?;
+            if commitments.get(&index) != Some(&leaf::commitment(&opened.salt, &opened.contents)) {
+                return Err(Fault::Damaged(format!("event {index} has another event's contents")));
+            }
+            Ok((index as u64, opened))
+        };
+        rows.into_iter().map(open).collect()
+    }
+
+    /// Contents that cannot have been erased, because live state names them.
+    pub async fn live_content<T: DeserializeOwned>(&self, wanted: ContentRef) -> Result<T, Fault> {
+        let contents = match self.0.contents.0.get(&wanted.commitment) {
+            Some(contents) => contents,
+            None => {
+                let opened = self.open_contents(&[wanted]).await?.remove(&wanted.index);
+                let contents: Arc<[u8]> =
+                    opened.ok_or_else(|| Fault::missing(wanted.index))?.contents.into();
+                self.0.contents.0.insert(wanted.commitment, contents.clone());
+                contents
+            }
+        };
+        parse_contents(wanted.index, &contents)
+    }
+
+    /// As [`Self::seal`], for contents that [`Self::live_content`] will soon be asked for.
+    pub fn seal_and_keep(&self, json: Vec<u8>) -> Result<Arc<super::keys::Sealed>, Fault> {
+        let sealed = self.keys().seal(self.head()?.state.custody.master_key, &json)?;
+        self.0.contents.0.insert(sealed.commitment, json.into());
+        Ok(sealed.into())
+    }
+
+    /// Drops contents from memory once they have served.
+    pub fn forget(&self, contents: ContentRef) {
+        self.0.contents.0.remove(&contents.commitment);
+    }
+
+    /// Replaces the snapshot with one of the present chain.
+    pub async fn save_snapshot(&self) -> Result<(), Fault> {
+        snapshot::save(self.pool().clone(), self.0.keys.clone(), self.head()?).await
+    }
+}
+
+impl Fault {
+    pub fn missing(index: u64) -> Self {
+        Self::Damaged(format!(
+            "the contents of event {index} are missing, and no event erased them"
+        ))
+    }
+}
+
+pub fn parse_contents<T: DeserializeOwned>(index: u64, contents: &[u8]) -> Result<T, Fault> {
+    // serde's message could quote the contents, so it stays out of the operator's log.
+    serde_json::from_slice(contents)
+        .map_err(|_| Fault::Damaged(format!("the contents of event {index} are of another kind")))
+}

@@ -1,0 +1,160 @@
+//! The statements that write and read the log. Nothing that they return is trusted yet.
+
+use std::{ops::Range, time::Duration};
+
+use countersign_aggregates::{Hash, Period};
+use countersign_projections::Rows;
+use sqlx::{
+    Connection, PgConnection, PgExecutor, PgPool, Postgres, Row,
+    postgres::{PgArguments, PgPoolOptions},
+    query::Query,
+};
+
+use super::{Clock, Fault, batch::Staged};
+
+const CLOCK_SKEW_MAX: Period = Period::seconds(30);
+const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+
+/// The part of a statement that writes the projections, for [`bind_rows`].
+pub const PROJECT: &str = include_str!("project.sql");
+const APPEND: &str = concat!(
+    include_str!("append.sql"),
+    include_str!("project.sql"),
+    "SELECT EXISTS (SELECT FROM allowed), agree FROM clocks"
+);
+
+pub(super) enum Appended {
+    Done,
+    /// The log does not end where the writer thought.
+    HeadMoved,
+    ClocksDisagree,
+}
+
+pub(super) async fn connect(url: &str) -> Result<PgPool, Fault> {
+    // A lone connection first: a pool would retry a refusal until its time-out, and hide the cause.
+    let mut connection = within_time(PgConnection::connect(url)).await?;
+    sqlx::migrate!().run(&mut connection).await.map_err(Fault::unavailable)?;
+    let options = PgPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_WITHIN);
+    Ok(options.connect_lazy(url)?)
+}
+
+/// The writer's own connection.
+pub(super) async fn connect_writer(pool: &PgPool) -> Result<PgConnection, Fault> {
+    let mut connection = within_time(PgConnection::connect_with(&pool.connect_options())).await?;
+    insist_on_fsync(&mut connection).await?;
+    // One plan serves for good, so it must suit a large table even if it is made for an empty one.
+    // A writer that freezes while it has the turn loses its session, and others go on.
+    let settings = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off;
+        SET idle_in_transaction_session_timeout = '3s'; SET default_transaction_isolation = 'read committed'";
+    sqlx::raw_sql(settings).execute(&mut connection).await?;
+    Ok(connection)
+}
+
+async fn within_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T, Fault> {
+    let done = tokio::time::timeout(CONNECT_WITHIN, work).await;
+    Ok(done.map_err(|_| Fault::unavailable("Postgres did not answer"))??)
+}
+
+pub(super) async fn insist_on_fsync(connection: &mut PgConnection) -> sqlx::Result<()> {
+    let insist = "SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'";
+    sqlx::query(insist).execute(connection).await.map(drop)
+}
+
+/// Postgres's SQLSTATE, or nothing for an error of another kind.
+pub(super) fn code(error: &sqlx::Error) -> String {
+    error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned()
+}
+
+/// Waits until no other writer is appending, and keeps them out until the transaction ends.
+pub async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<()> {
+    sqlx::raw_sql("BEGIN; SELECT pg_advisory_xact_lock(7410)").execute(connection).await.map(drop)
+}
+
+pub(super) async fn append(
+    connection: &mut PgConnection,
+    batch: &Staged,
+) -> sqlx::Result<Appended> {
+    let contents = &batch.contents;
+    let query = bind_rows(sqlx::query(APPEND), &batch.rows)
+        .bind(batch.first as i64)
+        .bind(batch.previous.0)
+        .bind(Clock::host().0)
+        .bind(CLOCK_SKEW_MAX.0 as i64)
+        .bind(&batch.entries)
+        .bind(column(contents, |(index, _)| *index as i64))
+        .bind(column(contents, |(_, it)| it.wrapped_key.as_slice()))
+        .bind(column(contents, |(_, it)| it.sealed.as_slice()))
+        .bind(column(&batch.destroyed, |index| *index as i64));
+    // Read to the end: a row arrives before its transaction has committed.
+    match query.fetch_all(connection).await {
+        Err(error) if code(&error) == "23505" => Ok(Appended::HeadMoved),
+        rows => {
+            let row = rows?.pop().ok_or(sqlx::Error::RowNotFound)?;
+            Ok(match (row.try_get(0)?, row.try_get(1)?) {
+                (true, _) => Appended::Done,
+                (false, true) => Appended::HeadMoved,
+                (false, false) => Appended::ClocksDisagree,
+            })
+        }
+    }
+}
+
+fn column<'a, T: 'a, V>(rows: impl IntoIterator<Item = &'a T>, of: impl Fn(&'a T) -> V) -> Vec<V> {
+    rows.into_iter().map(of).collect()
+}
+
+/// Binds the twenty parameters of [`PROJECT`].
+pub fn bind_rows<'q>(
+    query: Query<'q, Postgres, PgArguments>,
+    rows: &Rows,
+) -> Query<'q, Postgres, PgArguments> {
+    let (trail, queue, executions) =
+        (&rows.trail, || rows.queue.values(), || rows.executions.values());
+    query
+        .bind(column(trail, |row| row.index as i64))
+        .bind(column(trail, |row| row.time.0))
+        .bind(column(trail, |row| row.stream))
+        .bind(column(trail, |row| row.kind))
+        .bind(column(trail, |row| row.person))
+        .bind(column(trail, |row| row.client))
+        .bind(column(trail, |row| row.target.as_ref().map(|(upstream, _)| upstream.as_str())))
+        .bind(column(trail, |row| row.target.as_ref().map(|(_, action)| action.as_str())))
+        .bind(column(queue(), |row| row.proposal))
+        .bind(column(queue(), |row| row.group))
+        .bind(column(queue(), |row| row.position as i64))
+        .bind(column(queue(), |row| <&str>::from(row.status)))
+        .bind(column(queue(), |row| row.upstream.as_str()))
+        .bind(column(queue(), |row| row.action.as_str()))
+        .bind(column(queue(), |row| row.requester))
+        .bind(column(queue(), |row| row.client))
+        .bind(column(executions(), |row| row.proposal))
+        .bind(column(executions(), |row| row.attempt))
+        .bind(column(executions(), |row| row.outcome.map(<&str>::from)))
+        .bind(column(executions(), |row| row.finding.map(<&str>::from)))
+}
+
+/// The entries that the table holds in this range, in order.
+pub async fn entries(from: impl PgExecutor<'_>, range: Range<u64>) -> sqlx::Result<Vec<Vec<u8>>> {
+    sqlx::query_scalar("SELECT entry FROM events WHERE index >= $1 AND index < $2 ORDER BY index")
+        .bind(range.start as i64)
+        .bind(range.end as i64)
+        .fetch_all(from)
+        .await
+}
+
+/// The leaf hashes of [`entries`], without the cost of carrying the entries over.
+pub(super) async fn leaf_hashes(
+    from: impl PgExecutor<'_>,
+    range: Range<u64>,
+) -> sqlx::Result<Vec<Hash>> {
+    let joined: Option<Vec<u8>> = sqlx::query_scalar(
+        r"SELECT string_agg(sha256('\x00'::bytea || entry), ''::bytea ORDER BY index)
+          FROM events WHERE index >= $1 AND index < $2",
+    )
+    .bind(range.start as i64)
+    .bind(range.end as i64)
+    .fetch_one(from)
+    .await?;
+    Ok(joined.unwrap_or_default().as_chunks().0.iter().copied().map(Hash).collect())
+}

@@ -1,0 +1,252 @@
+//! The one task in a process that appends. It commits whatever queued during its last commit,
+//! with no timer, and answers callers only afterwards.
+
+use std::{sync::Arc, time::Duration};
+
+use sqlx::{PgConnection, PgPool};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, MissedTickBehavior, interval, sleep, timeout},
+};
+
+use super::{
+    Clock, Decision, Entry, Fault, Head,
+    batch::Staged,
+    follower::{Mooring, catch_up},
+    keys::Keys,
+    snapshot::Snapshots,
+    store::{self, Appended},
+};
+use crate::proof::chain::Chain;
+
+pub const QUEUE_DEPTH: usize = 4096;
+const BATCH_SUBMISSIONS_MAX: usize = 512;
+const BATCH_BYTES_MAX: usize = 32 << 20;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const MOOR_EVERY: Duration = Duration::from_secs(1);
+/// After meeting another writer, how long to take turns with it and not race.
+const TAKE_TURNS_FOR: Duration = Duration::from_millis(500);
+const STATEMENT_WITHIN: Duration = Duration::from_secs(15);
+const SETTLE_WITHIN: Duration = Duration::from_secs(20);
+
+pub struct Submission {
+    pub entries: Vec<Entry>,
+    pub answer: oneshot::Sender<Result<Vec<Decision>, Fault>>,
+}
+
+pub struct Writer {
+    pub chain: Arc<Chain>,
+    pub keys: Arc<Keys>,
+    pub clock: Clock,
+    pub pool: PgPool,
+    pub mooring: Mooring,
+    pub snapshots: Snapshots,
+    pub head: watch::Sender<Head>,
+    /// Absent after any fault, so that no half-finished exchange is ever resumed.
+    pub connection: Option<PgConnection>,
+    pub takes_turns_until: Instant,
+}
+
+impl Writer {
+    pub async fn run(mut self, mut queue: mpsc::Receiver<Submission>) {
+        let (mut look, mut moor) = (interval(LOOK_EVERY), interval(MOOR_EVERY));
+        look.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        moor.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                first = queue.recv() => match first {
+                    Some(first) => self.serve(gather(first, &mut queue)).await,
+                    None => return,
+                },
+                _ = look.tick() => self.serve(Vec::new()).await,
+                _ = moor.tick() => {
+                    let moored = self.moor().await;
+                    drop(self.publish(moored));
+                }
+            }
+        }
+    }
+
+    async fn serve(&mut self, batch: Vec<Submission>) {
+        let committed = self.commit(&batch).await;
+        match self.publish(committed) {
+            Ok(decisions) => {
+                batch.into_iter().zip(decisions).for_each(|(submission, decisions)| {
+                    drop(submission.answer.send(Ok(decisions)));
+                })
+            }
+            Err(fault) => batch.into_iter().for_each(|it| drop(it.answer.send(Err(fault.clone())))),
+        }
+        self.snapshots.keep_up(&self.chain);
+    }
+
+    /// Shows readers the chain as it now is, or that the ledger has stopped.
+    fn publish<T>(&mut self, result: Result<T, Fault>) -> Result<T, Fault> {
+        self.head.send_if_modified(|head| {
+            let next = match (&*head, &result) {
+                (Err(_), _) => return false,
+                (_, Err(fault @ Fault::Stopped(_))) => {
+                    tracing::error!("{fault}");
+                    Err(fault.clone())
+                }
+                (Ok(shown), _) if shown.size() == self.chain.size() => return false,
+                _ => Ok(self.chain.clone()),
+            };
+            *head = next;
+            true
+        });
+        result
+    }
+
+    async fn connection(&mut self) -> Result<PgConnection, Fault> {
+        self.head.borrow().as_ref().map_err(Fault::clone)?;
+        match self.connection.take() {
+            Some(connection) => Ok(connection),
+            None => store::connect_writer(&self.pool).await,
+        }
+    }
+
+    /// Brings the anchor up to the events that did not have to wait for it.
+    async fn moor(&mut self) -> Result<(), Fault> {
+        let mut connection = self.connection().await?;
+        in_time(self.mooring.check(&mut self.chain, &mut connection)).await?;
+        in_time(self.mooring.advance(&mut self.chain, &mut connection, &self.keys)).await?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    async fn commit(&mut self, batch: &[Submission]) -> Result<Vec<Vec<Decision>>, Fault> {
+        let mut connection = self.connection().await?;
+        let wants_to_write = batch.iter().any(|submission| !submission.entries.is_empty());
+        let decisions = loop {
+            let takes_turn = wants_to_write && Instant::now() < self.takes_turns_until;
+            if takes_turn {
+                in_time(async { Ok(store::take_turn(&mut connection).await?) }).await?;
+                self.catch_up(&mut connection).await?;
+            }
+            let (staged, decisions) = self.stage(batch).await?;
+            if staged.entries.is_empty() {
+                // A refusal counts only if it was decided on the whole log.
+                let moved = self.catch_up(&mut connection).await?;
+                end_turn(&mut connection, takes_turn).await?;
+                if !(moved && wants_to_write) {
+                    break decisions;
+                }
+            } else if self.append(&mut connection, &staged, takes_turn).await? {
+                self.chain = staged.after.into();
+                if staged.needs_anchor {
+                    in_time(self.mooring.advance(&mut self.chain, &mut connection, &self.keys))
+                        .await?;
+                }
+                break decisions;
+            } else if !self.catch_up(&mut connection).await? {
+                return Err(Fault::Damaged(
+                    "a table holds a row for an event that is not in the log".into(),
+                ));
+            }
+        };
+        self.connection = Some(connection);
+        Ok(decisions)
+    }
+
+    async fn catch_up(&mut self, connection: &mut PgConnection) -> Result<bool, Fault> {
+        let moved = in_time(catch_up(&mut self.chain, connection)).await?;
+        if moved {
+            self.takes_turns_until = Instant::now() + TAKE_TURNS_FOR;
+        }
+        Ok(moved)
+    }
+
+    async fn stage(&self, batch: &[Submission]) -> Result<(Staged, Vec<Vec<Decision>>), Fault> {
+        let (mut staged, now) = (Staged::on(&self.chain), self.clock.now());
+        let mut all = Vec::with_capacity(batch.len());
+        for submission in batch {
+            let mut decisions = Vec::with_capacity(submission.entries.len());
+            for entry in &submission.entries {
+                decisions.push(staged.add(entry, now, &self.keys).await?);
+            }
+            all.push(decisions);
+        }
+        Ok((staged, all))
+    }
+
+    /// Whether the batch is now in the log. If not, another writer came first.
+    async fn append(
+        &self,
+        connection: &mut PgConnection,
+        staged: &Staged,
+        has_turn: bool,
+    ) -> Result<bool, Fault> {
+        let attempt = async {
+            let appended = store::append(connection, staged).await?;
+            end_turn(connection, has_turn).await.map(|()| appended)
+        };
+        let unclear = match timeout(STATEMENT_WITHIN, attempt).await {
+            Ok(Ok(Appended::Done)) => return Ok(true),
+            Ok(Ok(Appended::HeadMoved)) => return Ok(false),
+            Ok(Ok(Appended::ClocksDisagree)) => return Err(clocks_disagree()),
+            // Bad data, no room or no right: Postgres has rolled it back.
+            Ok(Err(error))
+                if ["22", "42", "53"].iter().any(|it| store::code(&error).starts_with(it)) =>
+            {
+                return Err(error.into());
+            }
+            Ok(Err(error)) => error.into(),
+            Err(_) => Fault::unavailable("Postgres did not answer"),
+        };
+        let deadline = Instant::now() + SETTLE_WITHIN;
+        while Instant::now() < deadline {
+            if let Ok((fresh, landed)) = in_time(self.settle(staged)).await {
+                *connection = fresh;
+                return Ok(landed);
+            }
+            sleep(LOOK_EVERY).await;
+        }
+        Err(unclear)
+    }
+
+    /// Offers the same bytes again after an unclear commit. That waits out the first attempt if
+    /// it is still under way, and takes its place if it has yet to arrive, so only one can land.
+    async fn settle(&self, staged: &Staged) -> Result<(PgConnection, bool), Fault> {
+        let mut connection = store::connect_writer(&self.pool).await?;
+        if let Appended::ClocksDisagree = store::append(&mut connection, staged).await? {
+            return Err(clocks_disagree());
+        }
+        let end = staged.after.size();
+        let found = store::entries(&mut connection, end - 1..end).await?;
+        Ok((connection, found.last() == staged.entries.last()))
+    }
+}
+
+fn gather(first: Submission, queue: &mut mpsc::Receiver<Submission>) -> Vec<Submission> {
+    let weigh = |submission: &Submission| -> usize {
+        submission.entries.iter().flat_map(|entry| &entry.sealed).map(|it| it.sealed.len()).sum()
+    };
+    let mut bytes = weigh(&first);
+    let mut batch = vec![first];
+    while batch.len() < BATCH_SUBMISSIONS_MAX
+        && bytes < BATCH_BYTES_MAX
+        && let Ok(next) = queue.try_recv()
+    {
+        bytes += weigh(&next);
+        batch.push(next);
+    }
+    batch
+}
+
+async fn end_turn(connection: &mut PgConnection, has_turn: bool) -> sqlx::Result<()> {
+    if has_turn {
+        sqlx::raw_sql("COMMIT").execute(connection).await?;
+    }
+    Ok(())
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout(STATEMENT_WITHIN, work)
+        .await
+        .map_err(|_| Fault::unavailable("no answer came in time"))?
+}
+
+fn clocks_disagree() -> Fault {
+    Fault::unavailable("this host's clock and Postgres's differ by more than 30 seconds")
+}
