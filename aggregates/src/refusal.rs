@@ -1,6 +1,6 @@
 //! Every way of saying no. A refusal's code is its name in snake case, over MCP and HTTP alike.
 
-use crate::{Id, Time, group::Status, scopes::Scopes};
+use crate::{Id, Mode, Time, group::Status, scopes::Scopes};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -60,12 +60,16 @@ pub enum Refusal {
     GenerationMoved,
     #[error("This change needs the approval of a second person with the security scope.")]
     GovernanceRequired,
+    #[error("The operator's file does not let {0} go below `{1}`.")]
+    BelowFloor(String, Mode),
     #[error("The upstream did not answer: {0}.")]
     UpstreamUnavailable(String),
     #[error("The draft failed, so nobody was asked to review it: {0}. Correct the call first.")]
     DraftFailed(String),
     #[error("The database refused the query: {0}")]
     QueryRefused(String),
+    #[error("{0}")]
+    UnsafeRole(String),
 
     #[error("You have {0} active groups already. Wait for a decision, or cancel one.")]
     TooManyActive(u32),

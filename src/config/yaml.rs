@@ -22,6 +22,12 @@ pub struct YamlError {
 }
 
 impl YamlError {
+    /// As a compiler would put it: `file:line: cause`.
+    pub fn in_file(&self, file: impl std::fmt::Display) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{file}{line}: {}", self.message)
+    }
+
     pub fn at(line: u64, message: impl Into<String>) -> Self {
         Self { line: Some(line), message: message.into() }
     }

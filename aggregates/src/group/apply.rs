@@ -59,6 +59,10 @@ impl Group {
             C::AnsweredLate { .. } | C::Explained { .. } | C::Delivered { .. } => {}
         }
         self.release(event);
+        let approved = self.ids(|status| status == Status::Approved);
+        if !self.queue.iter().any(|id| approved.contains(id)) {
+            self.queue.clear();
+        }
     }
 
     fn update(&mut self, ids: &[Id], event: &Event, change: impl Fn(&mut Call)) {
@@ -132,7 +136,6 @@ impl Group {
     }
 
     fn send_back(&mut self, ids: &[Id], event: &Event, cause: ReturnCause) {
-        self.queue.clear();
         self.update(ids, event, |call| {
             if call.status == Status::Approved {
                 // What needed nobody's word the first time needs the requester's to go on.
@@ -144,7 +147,6 @@ impl Group {
     }
 
     fn abandon(&mut self, event: &Event, events_lost: bool) {
-        self.queue.clear();
         self.update(&self.ids(Status::is_open), event, |call| {
             if events_lost || call.status == Status::Executing {
                 (call.status, call.outcome) = (Status::Unknown, Some(Outcome::Unknown));

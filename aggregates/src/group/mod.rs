@@ -145,6 +145,11 @@ impl Group {
         self.calls.iter().any(Call::awaits_investigation)
     }
 
+    /// Calls are queued behind one that has ended, so whoever was sending them has stopped.
+    pub fn is_stranded(&self) -> bool {
+        !self.queue.is_empty() && self.with_status(Status::Executing).next().is_none()
+    }
+
     /// Whether its approved calls go out without waiting for the agent to resume them.
     pub fn runs_by_itself(&self) -> bool {
         self.with_status(Status::Approved).next().is_some()
@@ -168,6 +173,21 @@ impl Group {
     /// The status as a decision would find it, whether or not a sweep has recorded an expiry.
     pub fn status_at(&self, call: &Call, now: Time) -> Status {
         if self.has_expired(call, now) { Status::Expired } else { call.status }
+    }
+
+    /// The status that most needs attention, of those that its calls have.
+    pub fn status(&self, now: Time) -> Status {
+        use Status::*;
+        const BY_URGENCY: [Status; 8] =
+            [Executing, Unknown, Preparing, Approved, Pending, Stale, Failed, Succeeded];
+        let statuses = self.calls.iter().map(|call| self.status_at(call, now));
+        let rank = |status: &Status| {
+            BY_URGENCY
+                .iter()
+                .position(|it| it == status)
+                .unwrap_or(usize::MAX - usize::from(*status != DraftFailed))
+        };
+        statuses.min_by_key(rank).unwrap_or(Preparing)
     }
 
     fn require_status(&self, call: &Call, allowed: &[Status], now: Time) -> Result<(), Refusal> {

@@ -32,6 +32,18 @@ pub enum Selector {
     },
 }
 
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Class { class, upstream: None } => write!(f, "class {class}"),
+            Self::Class { class, upstream: Some(upstream) } => {
+                write!(f, "class {class} of {upstream}")
+            }
+            Self::Action { upstream, action } => write!(f, "{action} of {upstream}"),
+        }
+    }
+}
+
 /// One action, with what the file says about it.
 pub(super) struct Subject<'a> {
     pub upstream_id: &'a str,

@@ -110,7 +110,7 @@ pub struct ReadBefore {
 }
 
 impl ToolRule {
-    pub(super) fn makes_a_write(&self) -> bool {
+    pub fn makes_a_write(&self) -> bool {
         self.effect == Some(Effect::Write)
             || self.approval.is_some()
             || self.class.is_some()
