@@ -73,6 +73,18 @@ impl Action {
         self.route
     }
 
+    /// The route, for the admin who is asked to accept it.
+    pub fn route_json(&self) -> Value {
+        let Self { method, path, query, headers, checksum_header, .. } = self;
+        serde_json::json!({
+            "method": method,
+            "path": path,
+            "query": query,
+            "headers": headers,
+            "checksum_header": checksum_header,
+        })
+    }
+
     /// Everything about the action but the file's prose and summary.
     pub fn definition(&self) -> Hash {
         self.definition

@@ -1,0 +1,3 @@
+//! What auditors need: exports, and everything that can be proved from one.
+
+pub mod custody;

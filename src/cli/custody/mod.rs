@@ -1,0 +1,8 @@
+//! The custody commands.
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+pub async fn run(_config: &std::path::Path, command: Command) -> anyhow::Result<()> {
+    match command {}
+}

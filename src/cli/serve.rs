@@ -1,0 +1,164 @@
+//! `countersign serve`.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use axum::serve::ListenerExt;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{SignalKind, signal},
+    task::JoinHandle,
+};
+
+use super::home::{Home, cluster_dir};
+use crate::{
+    audit,
+    config::{Config, Template},
+    gateway::Gateway,
+    ledger::{Clock, Ledger, cluster},
+    mcp, notify, web,
+};
+
+/// How long idle connections and streams may hold up a stop, once every send has finished.
+const DRAIN_WITHIN: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Listen here, whatever the file says
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+}
+
+pub struct Server {
+    pub gateway: Gateway,
+    http: JoinHandle<std::io::Result<()>>,
+}
+
+impl Server {
+    pub async fn start(
+        config: Config,
+        ledger: Ledger,
+        listener: TcpListener,
+    ) -> anyhow::Result<Self> {
+        require_secrets_out_of_reach(&config)?;
+        let gateway = Gateway::start(Arc::new(config), ledger).await?;
+        gateway.in_background(notify::start(gateway.config.clone(), gateway.identity.clone())?);
+        gateway.in_background(audit::custody::keep_forever(
+            gateway.config.clone(),
+            gateway.ledger.clone(),
+        ));
+        let app = mcp::router(gateway.clone()).merge(web::router(gateway.clone()));
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let serving =
+            axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());
+        let serving = serving.with_graceful_shutdown(gateway.stopping.clone().cancelled_owned());
+        Ok(Self { gateway, http: tokio::spawn(serving.into_future()) })
+    }
+
+    /// Takes no new requests, and finishes the sends under way.
+    pub async fn stop(mut self) {
+        self.gateway.finish_work().await;
+        drop(tokio::time::timeout(DRAIN_WITHIN, &mut self.http).await);
+        self.http.abort();
+        self.gateway.stop().await;
+    }
+}
+
+pub async fn run(path: &Path, args: Args) -> anyhow::Result<()> {
+    let mut config = Config::load(path)?;
+    config.listen = args.listen.unwrap_or(config.listen);
+    let listener = listen(config.listen)?;
+    let served = Home::find(&config).await?.visit(async |home| {
+        let stopped = stop_signal()?;
+        let private = home.cluster.as_ref().map(|_| cluster_dir(&config)).transpose()?;
+        let server = Server::start(config, home.open(Clock::default()).await?, listener).await?;
+        if let Some(dir) = private {
+            server.gateway.in_background(revive_cluster(server.gateway.ledger.clone(), dir));
+        }
+        tracing::info!("serving {0}, and {0}/mcp for agents", server.gateway.origin);
+        stopped.await;
+        tracing::info!("stopping, once the sends under way have finished");
+        server.stop().await;
+        Ok(())
+    });
+    served.await
+}
+
+pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    bind().with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Resolves at SIGTERM or SIGINT, either of which counts from now.
+pub fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Nothing else would start a private cluster again after it died.
+async fn revive_cluster(ledger: Ledger, dir: PathBuf) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        if ledger.sync().await.is_err()
+            && cluster::exists(&dir)
+            && let Err(error) = cluster::ensure_running(&dir).await
+        {
+            tracing::error!("the private Postgres cluster does not start: {error:#}");
+        }
+    }
+}
+
+/// An agent that could read the keys through a backend, or edit the config, would need no approval.
+pub(super) fn require_secrets_out_of_reach(config: &Config) -> anyhow::Result<()> {
+    let guarded = [
+        ("config", config.path.clone()),
+        ("keys", config.keys_dir()?),
+        ("anchor", config.anchor()?.into()),
+    ];
+    let guarded: Vec<_> =
+        guarded.iter().filter_map(|(what, path)| Some((what, path.canonicalize().ok()?))).collect();
+    for backend in &config.backends {
+        let cwd = config.resolve(backend.cwd.clone().unwrap_or_default());
+        for word in backend.command.iter().flatten().skip(1).map(Template::expand) {
+            let word = word?;
+            let value = word
+                .split_once('=')
+                .filter(|_| word.starts_with('-'))
+                .map_or(&*word, |(_, value)| value);
+            // Servers expand a tilde themselves.
+            let home = value.strip_prefix('~').zip(dirs::home_dir());
+            let named = home
+                .map_or(cwd.join(value), |(rest, home)| home.join(rest.trim_start_matches('/')));
+            let Some(folder) =
+                named.canonicalize().ok().filter(|it| it.is_dir() && !value.is_empty())
+            else {
+                continue;
+            };
+            if let Some((what, path)) = guarded.iter().find(|(_, path)| path.starts_with(&folder)) {
+                bail!(
+                    "backend {} is given {}, which holds Countersign's {what} ({}); move one of them",
+                    backend.id,
+                    folder.display(),
+                    path.display()
+                );
+            }
+        }
+    }
+    Ok(())
+}

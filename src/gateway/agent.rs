@@ -1,0 +1,264 @@
+//! What an agent can do about its own proposals.
+
+use std::time::Duration;
+
+use countersign_aggregates::{
+    Actor, Id, Mode, Refusal, State, Time, ensure,
+    group::{Call, Group, GroupChange, Status},
+};
+
+use super::{
+    Gateway, draft,
+    history::History,
+    progress::Progress,
+    records::{Answer, ReadRecord, Words},
+};
+use crate::{
+    identity::Caller,
+    ledger::{Entry, Error},
+};
+
+pub const WAIT_MAX: Duration = Duration::from_secs(50);
+
+impl Gateway {
+    /// Sends an approved proposal. A repeat, or a race, returns what the one send came to.
+    pub async fn resume(&self, caller: &Caller, id: Id) -> Result<Progress, Error> {
+        let actor = caller.actor();
+        self.detached(move |gateway| async move {
+            gateway.note_asking(actor, id).await?;
+            let live = gateway.ledger.head()?.state.groups.of_call(id).cloned();
+            if let Some(group) =
+                live.filter(|group| group.call(id).is_ok_and(|it| it.belongs_to(actor)))
+            {
+                let _turn = gateway.running.lock(group.id).await;
+                gateway.send_if_approved(actor, group.id, id).await?;
+            }
+            let sending = |group: &Group| {
+                group.call(id).is_ok_and(|it| it.status == Status::Executing)
+                    || group.queue.contains(&id)
+            };
+            gateway.wait_while(actor, id, WAIT_MAX, sending).await?;
+            gateway.progress(actor, id).await
+        })
+        .await
+    }
+
+    async fn send_if_approved(&self, actor: Actor, group: Id, id: Id) -> Result<(), Error> {
+        let call = |state: &State| state.groups.get(group).and_then(|it| it.call(id).ok().cloned());
+        let Some(call) = call(&self.ledger.head()?.state) else { return Ok(()) };
+        // Nobody reviews an open write, so nobody else would run its failed draft again.
+        let redraft = call.status == Status::Pending && call.mode == Mode::Open;
+        if redraft {
+            self.draft_again(actor, id).await?;
+        }
+        if call.status != Status::Approved && !redraft {
+            return Ok(());
+        }
+        match self.execute(group, actor).await {
+            // Another replica got there first, or it has ended. Its progress says which.
+            Err(Error::Refused(
+                Refusal::WrongStatus(_)
+                | Refusal::Expired(_)
+                | Refusal::GroupBusy
+                | Refusal::NotFound(_),
+            )) => Ok(()),
+            done => done,
+        }
+    }
+
+    /// Returns when the proposal's group no longer is as `waits` says, or time is up.
+    pub async fn wait_while(
+        &self,
+        actor: Actor,
+        id: Id,
+        at_most: Duration,
+        waits: impl Fn(&Group) -> bool,
+    ) -> Result<(), Error> {
+        let mut heads = self.ledger.watch();
+        let over = heads.wait_for(|head| {
+            let group = head.as_ref().ok().and_then(|chain| chain.state.groups.of_call(id));
+            !group.is_some_and(|group| {
+                group.calls.iter().any(|it| it.belongs_to(actor)) && waits(group)
+            })
+        });
+        self.stopping.run_until_cancelled(tokio::time::timeout(at_most.min(WAIT_MAX), over)).await;
+        Ok(())
+    }
+
+    /// The history of a proposal or a group, once there is something for its agent to act on.
+    pub async fn status(
+        &self,
+        caller: &Caller,
+        id: Id,
+        whole_group: bool,
+        wait: Duration,
+    ) -> Result<History, Error> {
+        let actor = caller.actor();
+        self.note_asking(actor, id).await?;
+        if !wait.is_zero() {
+            let waits = |group: &Group| {
+                let mut calls = group.calls.iter().filter(|call| whole_group || call.id() == id);
+                let on_its_way = |call: &Call| match call.status {
+                    Status::Preparing => group.submitted,
+                    Status::Pending => call.mode == Mode::Approve && call.returned.is_none(),
+                    Status::Approved => call.runs_by_itself(),
+                    status => status == Status::Executing,
+                };
+                calls.any(on_its_way)
+            };
+            self.wait_while(actor, id, wait, waits).await?;
+        }
+        if whole_group {
+            self.group_history(actor, id).await
+        } else {
+            self.proposal_history(actor, id).await
+        }
+    }
+
+    /// When the group's agent last asked about it. This is a hint for reviewers, and not in the log.
+    pub async fn last_asked(&self, group: Id) -> Result<Option<Time>, Error> {
+        let asked = sqlx::query_scalar("SELECT time_ms FROM agent_polls WHERE group_id = $1");
+        Ok(asked.bind(group).fetch_optional(self.ledger.pool()).await?.map(Time))
+    }
+
+    async fn note_asking(&self, actor: Actor, id: Id) -> Result<(), Error> {
+        let (chain, now) = (self.ledger.sync().await?, self.ledger.now());
+        let waits = |call: &Call| {
+            call.status.is_waiting() && !call.runs_by_itself() && call.belongs_to(actor)
+        };
+        if let Some(group) =
+            chain.state.groups.of_call(id).filter(|group| group.calls.iter().any(waits))
+        {
+            let note = "WITH old AS (DELETE FROM agent_polls WHERE time_ms < $2 - 86400000 AND group_id <> $1)
+                INSERT INTO agent_polls VALUES ($1, $2) ON CONFLICT (group_id) DO UPDATE SET time_ms = $2";
+            sqlx::query(note).bind(group.id).bind(now.0).execute(self.ledger.pool()).await?;
+        }
+        Ok(())
+    }
+
+    /// The requester's own word, for every call of the group that waits for it.
+    pub async fn confirm(&self, caller: &Caller, id: Id) -> Result<Progress, Error> {
+        let history = self.proposal_history(caller.actor(), id).await?;
+        let call = history.group.call(id)?;
+        ensure(call.mode == Mode::Confirm, Refusal::WrongMode)?;
+        if call.status == Status::Pending && !call.draft_passed() {
+            // The person has not seen a draft that passes, so they are asked again.
+            self.draft_again(caller.actor(), id).await?;
+            return self.progress(caller.actor(), id).await;
+        }
+        if matches!(call.status, Status::Preparing | Status::Pending | Status::Expired) {
+            let others = history
+                .group
+                .with_status(Status::Pending)
+                .filter(|it| it.id() != id && it.draft_passed());
+            let calls = [call].into_iter().chain(others).map(Call::seen).collect();
+            match self
+                .change_group(caller.actor(), id, vec![GroupChange::Confirmed { calls }], None)
+                .await
+            {
+                Err(Error::Refused(Refusal::WrongStatus(_))) => {}
+                confirmed => drop(confirmed?),
+            }
+        }
+        self.resume(caller, id).await
+    }
+
+    pub async fn cancel(
+        &self,
+        caller: &Caller,
+        id: Id,
+        reason: Option<&str>,
+    ) -> Result<Progress, Error> {
+        let reason = reason
+            .filter(|it| !it.trim().is_empty())
+            .map(|it| Words::new("The reason", it))
+            .transpose()?;
+        let reason = reason.map(|words| self.ledger.seal(&words)).transpose()?;
+        match self
+            .change_group(
+                caller.actor(),
+                id,
+                vec![GroupChange::Cancelled { calls: vec![id] }],
+                reason,
+            )
+            .await
+        {
+            Ok(_) | Err(Error::Refused(Refusal::WrongStatus(Status::Cancelled))) => {
+                self.progress(caller.actor(), id).await
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn explain(&self, caller: &Caller, id: Id, text: &str) -> Result<Progress, Error> {
+        let words = self.ledger.seal(&Words::new("The explanation", text)?)?;
+        self.change_group(
+            caller.actor(),
+            id,
+            vec![GroupChange::Explained { call: id }],
+            Some(words),
+        )
+        .await?;
+        self.progress(caller.actor(), id).await
+    }
+
+    /// Closes a named group and starts its deadline. A group that needs nobody is sent at once.
+    pub async fn submit(
+        &self,
+        caller: &Caller,
+        name: &str,
+        summary: &str,
+    ) -> Result<History, Error> {
+        let summary = self.ledger.seal(&Words::new("The summary", summary)?)?;
+        let name = self.ledger.keys().keyed_hash("group", &name);
+        let named =
+            |state: &State| state.groups.named(caller.token().agent, name).map(|group| group.id);
+        let id = named(&self.ledger.sync().await?.state).ok_or(Refusal::NotFound("open group"))?;
+        let submitted = self
+            .ledger
+            .record(Entry::new(caller.actor(), id, GroupChange::Submitted).with(summary))
+            .await?;
+        let approved =
+            submitted.state.groups.get(id).and_then(|it| it.with_status(Status::Approved).next());
+        if let Some(call) = approved {
+            self.resume(caller, call.id()).await?;
+        }
+        self.group_history(caller.actor(), id).await
+    }
+
+    /// To be called when the caller of an `open` write is still there for its answer. Until then,
+    /// an identical call is taken for a retry.
+    pub async fn delivered(&self, caller: &Caller, progress: &Progress) {
+        let Progress { call, group, .. } = progress;
+        if call.mode == Mode::Open && call.outcome.is_some() && group.name.is_none() {
+            let delivered =
+                GroupChange::Delivered { call: call.id(), request: call.proposal.request };
+            if let Err(error) =
+                self.ledger.record(Entry::new(caller.actor(), group.id, delivered)).await
+            {
+                tracing::warn!("the delivery of {} was not recorded: {error}", call.id());
+            }
+        }
+    }
+
+    /// Calls the rule's status tool with the saved arguments. Its answer changes no status.
+    pub async fn observe(&self, actor: Actor, id: Id) -> Result<Answer, Error> {
+        let progress = self.progress(actor, id).await?;
+        let (proposal, catalog) = (&progress.call.proposal, self.current_catalog().await?);
+        let action = catalog.get(&proposal.upstream, &proposal.action);
+        let tool = action.and_then(|action| action.terms.setting(|it| &it.status_tool));
+        let tool = catalog.callable(
+            &proposal.upstream,
+            tool.ok_or(Refusal::NotFound("status tool for this action"))?,
+        )?;
+        let request = progress.request.ok_or(Refusal::NotFound("saved request"))?;
+        let arguments = draft::arguments_for(&tool, &request.arguments);
+        let client = actor.agent().map(|_| request.client);
+        let record = ReadRecord {
+            client,
+            purpose: Some(format!("the status of proposal {id}")),
+            ..Default::default()
+        };
+        self.read_as(actor, &tool, arguments, record).await
+    }
+}

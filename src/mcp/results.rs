@@ -1,0 +1,71 @@
+//! Answers as MCP results. Their text repeats whatever their structured content says.
+
+use rmcp::{
+    ErrorData,
+    model::{CallToolResult, ContentBlock, ResultType},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    gateway::{
+        Gateway,
+        progress::Progress,
+        records::{Answer, ResultRecord},
+    },
+    ledger::Error,
+    upstreams::mcp::ToolAnswer,
+};
+
+/// A `message` in the value leads the text.
+pub fn structured(value: Value, is_error: bool) -> CallToolResult {
+    let text = match value["message"].as_str() {
+        Some(message) => format!("{message}\n{value}"),
+        None => value.to_string(),
+    };
+    let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
+    (result.structured_content, result.is_error) = (Some(value), Some(is_error));
+    result
+}
+
+/// Some clients check even an error's structured content against the tool's output schema, so
+/// there the code is in the text alone.
+pub fn refusal(error: &Error, tool_promises_a_shape: bool) -> CallToolResult {
+    let (code, message) = error.for_client();
+    let mut result = structured(json!({"code": code, "message": message}), true);
+    result.structured_content.take_if(|_| tool_promises_a_shape);
+    result
+}
+
+pub fn protocol_error(error: Error) -> ErrorData {
+    let (code, message) = error.for_client();
+    ErrorData::internal_error(message, Some(json!({"code": code})))
+}
+
+/// The answer to a read, as the upstream gave it.
+pub fn relayed(answer: Answer) -> Result<CallToolResult, ErrorData> {
+    match answer {
+        Answer::Mcp(ToolAnswer::Result(result)) => Ok(complete(result)),
+        Answer::Mcp(ToolAnswer::Error(error)) => Err(error),
+        other => Ok(structured(other.to_json(), !other.is_success())),
+    }
+}
+
+/// An older upstream leaves out what a newer client requires.
+fn complete(mut result: CallToolResult) -> CallToolResult {
+    result.result_type = Some(ResultType::COMPLETE);
+    result
+}
+
+/// The upstream's own result once there is one, and until then where the proposal stands.
+pub fn outcome(gateway: &Gateway, mut progress: Progress) -> CallToolResult {
+    let is_tools =
+        |it: &mut ResultRecord| matches!(it.answer, Some(Answer::Mcp(ToolAnswer::Result(_))));
+    match progress.result.take_if(is_tools).and_then(|result| result.answer) {
+        Some(Answer::Mcp(ToolAnswer::Result(mut result))) => {
+            let standing = json!({"approval_id": progress.call.id(), "status": progress.status, "applied": progress.applied()});
+            result.meta.get_or_insert_default().insert("countersign/proposal".into(), standing);
+            complete(result)
+        }
+        _ => structured(progress.to_json(gateway), progress.has_failed()),
+    }
+}

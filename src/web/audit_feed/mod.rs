@@ -1,0 +1,7 @@
+//! The audit_feed routes.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

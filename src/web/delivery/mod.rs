@@ -1,0 +1,7 @@
+//! The delivery routes.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}

@@ -1,0 +1,91 @@
+//! The pages and `/api/v1`: the front end for people.
+
+mod account;
+mod admin;
+mod agents;
+mod api;
+mod audit;
+mod audit_feed;
+mod delivery;
+mod extract;
+mod oauth;
+mod page;
+mod problem;
+mod review;
+mod routes;
+mod sign_in;
+
+pub use agents::{authenticate_agent, challenge};
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+};
+use countersign_aggregates::Refusal;
+pub use extract::read_body;
+pub use problem::Problem;
+pub use routes::Routes;
+
+use crate::gateway::Gateway;
+
+const SECURITY_HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .get("/healthz", async || "ok\n")
+        .get("/readyz", ready)
+        .merge(page::routes())
+        .merge(sign_in::routes())
+        .merge(api::routes())
+        .merge(review::routes())
+        .merge(account::routes())
+        .merge(admin::routes())
+        .merge(oauth::routes())
+        .merge(audit::routes())
+        .merge(audit_feed::routes())
+        .merge(delivery::routes())
+}
+
+pub fn router(gateway: Gateway) -> Router {
+    routes()
+        .into_router()
+        .fallback(not_found)
+        .layer(middleware::from_fn(secure))
+        .with_state(gateway)
+}
+
+async fn ready(State(gateway): State<Gateway>) -> Result<Response, Problem> {
+    gateway.ledger.sync().await?;
+    Ok(match gateway.stopping.is_cancelled() {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n").into_response(),
+        false => "ready\n".into_response(),
+    })
+}
+
+async fn not_found(request: Request) -> Response {
+    match request.uri().path().starts_with("/api/") {
+        true => Problem::from(Refusal::NotFound("route")).into_response(),
+        false => page::PageError::from(Refusal::NotFound("page")).into_response(),
+    }
+}
+
+/// A handler that sets one of these headers itself keeps its own.
+async fn secure(request: Request, next: Next) -> Response {
+    let mut response = next.run(request).await;
+    for (name, value) in SECURITY_HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,138 @@
+//! What every page shares: its frame, its visitor, its forms and its errors.
+
+use askama::Template;
+use axum::{
+    body::Body,
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{Method, request::Parts},
+    response::{Html, IntoResponse, Redirect, Response},
+};
+use axum_extra::extract::Form;
+use countersign_aggregates::{Actor, Refusal, scopes};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{
+    Problem, Routes,
+    extract::{authenticate, read_body, require_csrf},
+};
+use crate::{
+    gateway::Gateway,
+    ledger::{Error, Fault},
+};
+
+pub fn routes() -> Routes {
+    Routes::default().asset("/assets/app.css", "text/css", include_str!("assets/app.css"))
+}
+
+/// What `layout.html` needs. A page's template has it as its `frame`.
+#[derive(Clone, Default)]
+pub struct Frame {
+    /// None when nobody is signed in.
+    pub name: Option<String>,
+    pub csrf_token: String,
+    pub is_admin: bool,
+    pub is_auditor: bool,
+}
+
+/// A signed-in person at a page. Anyone else is sent to sign in, and then back here.
+pub struct Visitor {
+    pub actor: Actor,
+    #[allow(dead_code)]
+    pub frame: Frame,
+}
+
+impl FromRequestParts<Gateway> for Visitor {
+    type Rejection = PageError;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Result<Self, PageError> {
+        let actor = authenticate(gateway, &parts.headers).await.map_err(|error| match error {
+            Error::Refused(Refusal::Unauthenticated) => {
+                let here = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
+                PageError::SignIn(here.map_or("/".into(), ToString::to_string))
+            }
+            other => other.into(),
+        })?;
+        let state = &gateway.ledger.head()?.state;
+        let frame = Frame {
+            name: Some(gateway.identity.name_of(state, actor).await?),
+            csrf_token: gateway.identity.csrf_token(actor),
+            is_admin: state.require_admin(actor, gateway.ledger.now()).is_ok(),
+            is_auditor: state.accounts.signed_in(actor)?.scopes.grants(scopes::AUDIT),
+        };
+        Ok(Self { actor, frame })
+    }
+}
+
+/// A form from a signed-in person, whose Origin and hidden `csrf_token` have been checked.
+pub struct Posted<T>(pub Visitor, pub T);
+
+impl<T: DeserializeOwned + Send> FromRequest<Gateway> for Posted<T> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, gateway: &Gateway) -> Result<Self, PageError> {
+        #[derive(Deserialize)]
+        struct Guard {
+            #[serde(default)]
+            csrf_token: String,
+        }
+        let (mut parts, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut parts, gateway).await?;
+        let body = read_body(body).await?;
+        let again = || Request::from_parts(parts.clone(), Body::from(body.clone()));
+        let invalid = |error| Refusal::invalid(format!("The form is not valid: {error}."));
+        let Form(Guard { csrf_token }) =
+            Form::from_request(again(), gateway).await.map_err(invalid)?;
+        require_csrf(gateway, &parts.headers, visitor.actor, csrf_token.as_bytes())?;
+        Ok(Self(visitor, Form::from_request(again(), gateway).await.map_err(invalid)?.0))
+    }
+}
+
+pub enum PageError {
+    /// Where to return afterwards.
+    SignIn(String),
+    Problem(Problem),
+}
+
+impl<E: Into<Error>> From<E> for PageError {
+    fn from(error: E) -> Self {
+        Self::Problem(error.into().into())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    frame: Frame,
+    title: &'static str,
+    code: &'static str,
+    detail: String,
+}
+
+impl IntoResponse for PageError {
+    fn into_response(self) -> Response {
+        let problem = match self {
+            Self::Problem(problem) => problem,
+            Self::SignIn(next) => {
+                let next = utf8_percent_encode(&next, NON_ALPHANUMERIC);
+                return Redirect::to(&format!("/sign-in?next={next}")).into_response();
+            }
+        };
+        let (status, (code, detail)) = (problem.status(), problem.0.for_client());
+        let title = status.canonical_reason().unwrap_or_default();
+        let page = ErrorPage { frame: Frame::default(), title, code, detail };
+        (status, Html(page.render().unwrap_or_default())).into_response()
+    }
+}
+
+pub type PageResult = Result<Response, PageError>;
+
+pub fn render(page: &impl Template) -> PageResult {
+    Ok(Html(page.render().map_err(Fault::unavailable)?).into_response())
+}
+
+/// Where to go after signing in: the path that was asked for, if it stays on this site.
+pub fn local_path(next: &str) -> &str {
+    let plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
+}

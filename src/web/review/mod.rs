@@ -1,0 +1,7 @@
+//! The review routes.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::default()
+}
