@@ -1,9 +1,22 @@
 //! Every test that needs Postgres, a process or a file.
 #![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(dead_code)]
 
+mod accounts;
+mod approval_loop;
+mod custody;
 mod descriptions;
+mod faults;
 mod news_service;
+mod notifications;
+mod oauth;
+mod offline;
 mod outside;
+mod pages;
+mod policy;
+mod projects;
 mod proofs;
+mod protocol;
+mod step_up;
 mod support;
 mod transports;

@@ -1,0 +1,3 @@
+//! A proposal's life, from an agent's call to the upstream's answer.
+
+mod life;

@@ -1,0 +1,1 @@
+//! The step_up tests.
