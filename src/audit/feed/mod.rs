@@ -1,0 +1,1 @@
+//! The log over HTTP, and the mirror that follows it.

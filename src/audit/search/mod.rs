@@ -1,0 +1,1 @@
+//! Finds events by person, agent, action, resource, outcome and period.

@@ -1,0 +1,1 @@
+//! Cosigning by C2SP witnesses.
