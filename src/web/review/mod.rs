@@ -1,5 +1,7 @@
 //! The review routes.
 
+pub mod visible;
+
 use super::Routes;
 
 pub fn routes() -> Routes {
