@@ -26,6 +26,7 @@ const NAME_CHARS_MAX: usize = 200;
 pub struct Identity {
     pub ledger: Ledger,
     pub passwords: Arc<Passwords>,
+    discovery: Arc<oidc::Discovery>,
 }
 
 /// The contents of a new account or a new token.
@@ -56,7 +57,7 @@ impl Profile {
 
 impl Identity {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, passwords: Arc::default() }
+        Self { ledger, passwords: Arc::default(), discovery: Arc::default() }
     }
 
     pub async fn person_named(&self, name: &str) -> Result<Person, Error> {
