@@ -55,6 +55,15 @@ impl Change {
         }
     }
 
+    /// The upstream and the action of a proposal or a read.
+    pub fn target(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::Read(read) => Some((&read.upstream, &read.action)),
+            Self::Group(GroupChange::Proposed(it)) => Some((&it.upstream, &it.action)),
+            _ => None,
+        }
+    }
+
     /// Whether losing this event to a restore could repeat a write or bring authority back. Such
     /// an event reaches the anchor before anyone acts on it.
     pub fn needs_anchor(&self) -> bool {

@@ -51,6 +51,11 @@ impl State {
             opens == (self.size == 0),
             Refusal::MalformedEvent("the first event, and no other, opens the ledger"),
         )?;
+        let mut names = event.change.target().into_iter().flat_map(<[&str; 2]>::from);
+        ensure(
+            !names.any(|name| name.contains(char::is_control)),
+            Refusal::MalformedEvent("a name in it has a control character"),
+        )?;
         self.accounts.authenticate(event.actor, event.time)?;
         match &event.change {
             Change::Group(change) => self.check_group(event, change),

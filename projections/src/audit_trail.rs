@@ -1,6 +1,6 @@
 //! One row for each event: who did what to which stream, and when.
 
-use countersign_aggregates::{Change, Event, Id, Time, group::GroupChange};
+use countersign_aggregates::{Event, Id, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TrailRow {
@@ -16,13 +16,8 @@ pub struct TrailRow {
 
 impl TrailRow {
     pub fn of(event: &Event) -> Self {
-        let target = match &event.change {
-            Change::Read(read) => Some((read.upstream.clone(), read.action.clone())),
-            Change::Group(GroupChange::Proposed(it)) => {
-                Some((it.upstream.clone(), it.action.clone()))
-            }
-            _ => None,
-        };
+        let target =
+            event.change.target().map(|(upstream, action)| (upstream.into(), action.into()));
         Self {
             index: event.index,
             time: event.time,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use countersign_aggregates::{
     Id, Intent, Mode, Period, Refusal, State, ensure,
-    group::{Proposal, Status},
+    group::{GroupChange, Proposal, Status},
     policy::{self, DraftMethod},
 };
 use serde_json::{Map, Value};
@@ -65,7 +65,16 @@ impl Gateway {
         let group = recorded.event.stream;
         let mut draft = None;
         if action.has_draft() {
-            let drafted = self.draft(&catalog, &action, &request, id).await?;
+            let drafted = match self.draft(&catalog, &action, &request, id).await {
+                Err(Error::Refused(refusal)) => {
+                    let withdrawn = GroupChange::Cancelled { calls: vec![id] };
+                    self.ledger
+                        .record_all(vec![Entry::new(caller.actor(), group, withdrawn)])
+                        .await?;
+                    return Err(refusal.into());
+                }
+                drafted => drafted?,
+            };
             recorded = match self.ledger.record(drafted.entry(self, group, id)?).await {
                 // It was cancelled meanwhile, or an identical call got there first.
                 Err(Error::Refused(_)) => return self.progress(caller.actor(), id).await,

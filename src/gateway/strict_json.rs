@@ -30,6 +30,7 @@ struct Strict {
 }
 
 #[derive(Deserialize)]
+#[serde(transparent)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl Strict {
