@@ -18,6 +18,8 @@ mod refusal;
 mod requirement;
 pub mod scopes;
 mod state;
+#[cfg(test)]
+mod tests;
 mod time;
 
 pub use command::{Command, Intent, Launch};

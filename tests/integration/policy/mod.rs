@@ -1,1 +1,7 @@
-//! The policy tests.
+//! Who may approve what.
+
+mod conditions;
+mod generations;
+mod modes;
+mod quorum;
+mod rules;
