@@ -37,6 +37,8 @@ pub enum Flaw {
     BrokenLink,
     #[error("it names a key that is not the ledger's")]
     WrongKey,
+    #[error("it opens an epoch on a root that the log did not have")]
+    WrongRoot,
     #[error("{kind} breaks the rule {}: {refusal}", refusal.code())]
     BrokenRule { kind: &'static str, refusal: Refusal },
 }
@@ -70,6 +72,11 @@ impl Chain {
         }
         if key_id != leaf::key_id(key) {
             return bad(Flaw::WrongKey);
+        }
+        if let Change::Control(ControlChange::LedgerRecovered { found, .. }) = &event.change
+            && found.root != self.tree.root()
+        {
+            return bad(Flaw::WrongRoot);
         }
         if let Err(refusal) = self.state.check(&event, check_assertion) {
             return bad(Flaw::BrokenRule { kind: event.change.name(), refusal });

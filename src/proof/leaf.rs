@@ -104,6 +104,21 @@ pub fn verify(entry: &[u8], public_key: Hash) -> Result<(), LeafError> {
     key.and_then(|key| key.verify_strict(&message, &signature)).map_err(|_| LeafError::BadSignature)
 }
 
+/// The position of the first entry that the key did not sign. It is faster than one at a time.
+pub fn first_unsigned(entries: &[&[u8]], public_key: Hash) -> Option<usize> {
+    let all_signed = || {
+        let key = VerifyingKey::from_bytes(&public_key.0).ok().filter(|key| !key.is_weak())?;
+        let parts = entries.iter().map(|entry| signed_part(entry).ok());
+        let (messages, signatures): (Vec<_>, Vec<_>) = parts.collect::<Option<_>>()?;
+        let messages: Vec<_> = messages.iter().map(Vec::as_slice).collect();
+        ed25519_dalek::verify_batch(&messages, &signatures, &vec![key; entries.len()]).ok()
+    };
+    match all_signed() {
+        Some(()) => None,
+        None => entries.iter().position(|entry| verify(entry, public_key).is_err()),
+    }
+}
+
 /// What a leaf holds of its contents.
 pub fn commitment(salt: &[u8; 32], contents: &[u8]) -> Hash {
     Hash::of(&[salt, contents])

@@ -4,6 +4,7 @@ pub mod chain;
 pub mod checkpoint;
 pub mod history_tree;
 pub mod leaf;
+pub mod lineage;
 pub mod note;
 pub mod passkey;
 pub mod tiles;

@@ -42,6 +42,39 @@ impl Tile {
         format!("tile/entries/{}", self.file_name())
     }
 
+    /// The path of the contents of this level-0 tile's entries. It is our own addition.
+    pub fn contents_path(&self) -> String {
+        format!("contents/{}", Self { width: WIDTH, ..*self }.file_name())
+    }
+
+    /// The tile whose `path` or `bundle_path` this is.
+    pub fn named(path: &str) -> Option<Self> {
+        let (level, name) = path.strip_prefix("tile/")?.split_once('/')?;
+        let (digits, width) = name.split_once(".p/").unwrap_or((name, "256"));
+        let tile = Self {
+            level: if level == "entries" { 0 } else { level.parse().ok()? },
+            index: digits.replace(['x', '/'], "").parse().ok()?,
+            width: width.parse().ok().filter(|width| (1..=WIDTH).contains(width))?,
+        };
+        (tile.path() == path || tile.bundle_path() == path).then_some(tile)
+    }
+
+    /// The level-0 tile with this leaf, which must be one of the `size` leaves of the tree.
+    pub fn with_leaf(index: u64, size: u64) -> Self {
+        Self::at(0, index >> HEIGHT, size)
+    }
+
+    /// Whether a tree of `size` leaves has all of this tile's hashes.
+    pub fn is_within(&self, size: u64) -> bool {
+        let end = (u128::from(self.index) << HEIGHT) + self.width as u128;
+        end <= hashes_at(self.level, size).into()
+    }
+
+    /// The subtree under each of the tile's hashes.
+    pub fn subtrees(&self) -> impl Iterator<Item = Subtree> {
+        self.positions().map(|index| Subtree { height: self.level * HEIGHT, index })
+    }
+
     /// Where the tile's hashes stand in their level. At level 0 these are leaf indexes.
     pub fn positions(&self) -> Range<u64> {
         let start = self.index << HEIGHT;
@@ -78,13 +111,22 @@ impl Tile {
 
 /// Every tile of a tree of `size` leaves, lowest level first.
 pub fn tiles(size: u64) -> impl Iterator<Item = Tile> {
-    (0..u64::BITS / HEIGHT).flat_map(move |level| tiles_at(level, size))
+    tiles_since(0, size)
 }
 
-/// The tiles of one level, from left to right. Each at level 0 has a bundle.
-pub fn tiles_at(level: u32, size: u64) -> impl Iterator<Item = Tile> {
-    let count = hashes_at(level, size).div_ceil(WIDTH as u64);
-    (0..count).map(move |index| Tile::at(level, index, size))
+/// The tiles of a tree of `size` leaves that it did not have at `old` leaves.
+pub fn tiles_since(old: u64, size: u64) -> impl Iterator<Item = Tile> {
+    let grown = move |level: &u32| hashes_at(*level, old) < hashes_at(*level, size);
+    (0..u64::BITS / HEIGHT).filter(grown).flat_map(move |level| {
+        let indexes =
+            hashes_at(level, old) >> HEIGHT..hashes_at(level, size).div_ceil(WIDTH as u64);
+        indexes.map(move |index| Tile::at(level, index, size))
+    })
+}
+
+/// The level-0 tiles, and so the bundles, that hold the entries from `first` on.
+pub fn bundles_from(first: u64, size: u64) -> impl Iterator<Item = Tile> {
+    tiles_since(first, size).take_while(|tile| tile.level == 0)
 }
 
 fn hashes_at(level: u32, size: u64) -> u64 {
@@ -121,12 +163,15 @@ pub fn encode_bundle(
 pub fn decode_bundle(mut bundle: &[u8], width: usize) -> Result<Vec<&[u8]>, TileError> {
     let mut entries = Vec::new();
     for position in 0..width {
-        let split = bundle
-            .split_first_chunk()
-            .and_then(|(length, rest)| rest.split_at_checked(u16::from_be_bytes(*length).into()));
-        let (entry, rest) = split.ok_or(TileError::CutShort(position))?;
-        entries.push(entry);
-        bundle = rest;
+        entries.push(take_entry(&mut bundle).ok_or(TileError::CutShort(position))?);
     }
     if bundle.is_empty() { Ok(entries) } else { Err(TileError::TrailingBytes(bundle.len())) }
+}
+
+/// Takes the first entry off what is left of a bundle.
+pub fn take_entry<'a>(bundle: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = bundle.split_first_chunk()?;
+    let (entry, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
+    *bundle = rest;
+    Some(entry)
 }

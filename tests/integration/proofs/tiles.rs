@@ -20,7 +20,7 @@ fn files_match_the_example_log() {
     for tile in tiles::tiles(300) {
         files.insert(tile.path(), digest(tiles::encode_hashes(&hashes(tile, &leaves))));
     }
-    for tile in tiles::tiles_at(0, 300) {
+    for tile in tiles::bundles_from(0, 300) {
         let bundle = tiles::encode_bundle(tile.positions().map(|at| &entries[at as usize]));
         files.insert(tile.bundle_path(), digest(bundle.unwrap()));
     }
