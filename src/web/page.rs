@@ -8,7 +8,11 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use axum_extra::extract::Form;
-use countersign_aggregates::{Actor, Refusal, scopes};
+use countersign_aggregates::{
+    Actor, Refusal,
+    control::{Stop, StopCause, Target},
+    scopes,
+};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -22,7 +26,11 @@ use crate::{
 };
 
 pub fn routes() -> Routes {
-    Routes::default().asset("/assets/app.css", "text/css", include_str!("assets/app.css"))
+    Routes::default().asset("/assets/app.css", "text/css", include_str!("assets/app.css")).asset(
+        "/assets/icon.svg",
+        "image/svg+xml",
+        include_str!("assets/icon.svg"),
+    )
 }
 
 /// What `layout.html` needs. A page's template has it as its `frame`.
@@ -33,12 +41,13 @@ pub struct Frame {
     pub csrf_token: String,
     pub is_admin: bool,
     pub is_auditor: bool,
+    /// A sentence for each stop switch or suspension that concerns this person.
+    pub stops: Vec<String>,
 }
 
 /// A signed-in person at a page. Anyone else is sent to sign in, and then back here.
 pub struct Visitor {
     pub actor: Actor,
-    #[allow(dead_code)]
     pub frame: Frame,
 }
 
@@ -54,14 +63,34 @@ impl FromRequestParts<Gateway> for Visitor {
             other => other.into(),
         })?;
         let state = &gateway.ledger.head()?.state;
+        let is_admin = state.require_admin(actor, gateway.ledger.now()).is_ok();
+        let stops = state.control.stops.iter().filter_map(|stop| banner(stop, actor, is_admin));
         let frame = Frame {
             name: Some(gateway.identity.name_of(state, actor).await?),
             csrf_token: gateway.identity.csrf_token(actor),
-            is_admin: state.require_admin(actor, gateway.ledger.now()).is_ok(),
+            is_admin,
+            stops: stops.collect(),
             is_auditor: state.accounts.signed_in(actor)?.scopes.grants(scopes::AUDIT),
         };
         Ok(Self { actor, frame })
     }
+}
+
+fn banner(stop: &Stop, viewer: Actor, is_admin: bool) -> Option<String> {
+    let what = match &stop.target {
+        Target::All => "All writes".to_owned(),
+        Target::Upstream(name) => format!("Writes to {name}"),
+        Target::Agent(agent) if viewer.person() == Some(agent.person) => {
+            "The writes of one of your agents".to_owned()
+        }
+        Target::Agent(_) => is_admin.then(|| "The writes of one agent".to_owned())?,
+    };
+    let state = match stop.cause {
+        StopCause::Switch => "stopped by an administrator",
+        StopCause::DraftIgnored(_) => "suspended, because a draft may have been a real write",
+        StopCause::Recovery => "stopped, because the ledger was recovered",
+    };
+    Some(format!("{what} are {state}."))
 }
 
 /// A form from a signed-in person, whose Origin and hidden `csrf_token` have been checked.

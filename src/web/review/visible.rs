@@ -48,6 +48,24 @@ pub fn show(text: &str) -> impl HtmlSafe {
     Shown(text)
 }
 
+/// Others' text in a view, which a template can only write through [`show`].
+#[derive(Clone, Default, PartialEq)]
+pub struct Text(pub String);
+
+impl<T: Into<String>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
+}
+
+impl HtmlSafe for Text {}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Shown(&self.0).fmt(f)
+    }
+}
+
 struct Shown<'a>(&'a str);
 
 impl HtmlSafe for Shown<'_> {}
