@@ -26,7 +26,8 @@ const NAME_CHARS_MAX: usize = 200;
 pub struct Identity {
     pub ledger: Ledger,
     pub passwords: Arc<Passwords>,
-    discovery: Arc<oidc::Discovery>,
+    oauth: Arc<oauth::Memory>,
+    oidc: Arc<oidc::Memory>,
 }
 
 /// The contents of a new account or a new token.
@@ -57,7 +58,7 @@ impl Profile {
 
 impl Identity {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, passwords: Arc::default(), discovery: Arc::default() }
+        Self { ledger, passwords: Arc::default(), oauth: Arc::default(), oidc: Arc::default() }
     }
 
     pub async fn person_named(&self, name: &str) -> Result<Person, Error> {

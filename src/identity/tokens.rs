@@ -16,7 +16,7 @@ pub(super) const PREFIX: &str = "cs_token_";
 /// An agent whose token has been checked.
 #[derive(Clone)]
 pub struct Caller {
-    token: Arc<Token>,
+    pub(super) token: Arc<Token>,
 }
 
 impl Caller {

@@ -7,7 +7,7 @@ use axum::{
 };
 use countersign_aggregates::Refusal;
 
-use super::Problem;
+use super::{Problem, oauth::RESOURCE_METADATA_PATH};
 use crate::{gateway::Gateway, identity::Caller, ledger::Error};
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -17,19 +17,24 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 /// Checks the token, and counts the request against it.
 pub async fn authenticate_agent(gateway: &Gateway, headers: &HeaderMap) -> Result<Caller, Error> {
-    let caller = gateway.identity.caller(bearer(headers).ok_or(Refusal::Unauthenticated)?).await?;
+    let token = bearer(headers).ok_or(Refusal::Unauthenticated)?;
+    // A JWT has dots, and our own tokens have none.
+    let caller = match gateway.config.sign_in.oidc.is_some() && token.contains('.') {
+        true => gateway.identity.provider(&gateway.config)?.caller(token).await?,
+        false => gateway.identity.caller(token).await?,
+    };
     gateway.admit(caller.token().id)?;
     Ok(caller)
 }
 
 /// The problem's response, with the header that tells a client how to do better.
 pub fn challenge(gateway: &Gateway, problem: Problem) -> Response {
-    let realm = &gateway.origin;
+    let metadata = format!("resource_metadata=\"{}{RESOURCE_METADATA_PATH}\"", gateway.origin);
     let challenge = match &problem.0 {
-        Error::Refused(Refusal::Unauthenticated) => Some(format!("Bearer realm=\"{realm}\"")),
-        Error::Refused(Refusal::InsufficientScope(scopes)) => Some(format!(
-            "Bearer realm=\"{realm}\", error=\"insufficient_scope\", scope=\"{scopes}\""
-        )),
+        Error::Refused(Refusal::Unauthenticated) => Some(format!("Bearer {metadata}")),
+        Error::Refused(Refusal::InsufficientScope(scopes)) => {
+            Some(format!("Bearer {metadata}, error=\"insufficient_scope\", scope=\"{scopes}\""))
+        }
         _ => None,
     };
     let mut response = problem.into_response();

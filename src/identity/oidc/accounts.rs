@@ -20,12 +20,18 @@ impl Provider<'_> {
         self.settings.scopes_of(&claims.list(&self.settings.groups_claim))
     }
 
-    /// Gives the subject's account these scopes, adding it if it is new. With no scopes, an
+    /// Changes the scopes of the subject's account, adding it if it is new. With no scopes, an
     /// account loses what it had and the subject is refused.
-    pub(super) async fn keep_account(&self, claims: &Claims, scopes: Scopes) -> Result<Id, Error> {
-        let (id, admitted) = (self.person_id(claims), !scopes.0.is_empty());
-        let state = &self.identity.ledger.sync().await?.state;
-        match state.accounts.person(id) {
+    pub(super) async fn keep_account(
+        &self,
+        claims: &Claims,
+        change: impl Fn(&Scopes) -> Scopes,
+    ) -> Result<Id, Error> {
+        let (id, state) = (self.person_id(claims), &self.identity.ledger.sync().await?.state);
+        let person = state.accounts.person(id);
+        let scopes = change(person.map_or(&Scopes::default(), |person| &person.scopes));
+        let admitted = !scopes.0.is_empty();
+        match person {
             Some(person) if person.disabled => {
                 return Err(Refusal::Conflict("The account is disabled.".into()).into());
             }

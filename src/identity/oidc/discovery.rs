@@ -65,7 +65,7 @@ impl Provider<'_> {
         enough: impl Fn(&Published) -> bool,
     ) -> Result<Arc<Published>, Refusal> {
         let (Discovery { published, next_fetch }, ledger) =
-            (&*self.identity.discovery, &self.identity.ledger);
+            (&self.identity.oidc.discovery, &self.identity.ledger);
         let current = || published.load_full().filter(|it| ledger.now() < it.good_until);
         if let Some(known) = current().filter(|it| enough(it)) {
             return Ok(known);
@@ -84,7 +84,7 @@ impl Provider<'_> {
     }
 
     async fn fetch(&self) -> anyhow::Result<Published> {
-        let http = match self.identity.discovery.published.load_full() {
+        let http = match self.identity.oidc.discovery.published.load_full() {
             Some(earlier) => earlier.http.clone(),
             None => fetch::client(self.config)?.build()?,
         };

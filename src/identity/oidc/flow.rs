@@ -113,13 +113,13 @@ impl Provider<'_> {
         let nonce = Hash::of(&[trip.nonce.as_bytes()]);
         let signed_in = match trip.step_up {
             None => {
-                let person = self.keep_account(&claims, self.scopes_by_group(&claims)).await?;
+                let person = self.keep_account(&claims, |_| self.scopes_by_group(&claims)).await?;
                 Some(self.identity.start_session(person, SignInMethod::Oidc { nonce }).await?)
             }
             Some((actor, binding)) => {
                 require(session == Some(actor), "it was asked for by another session")?;
                 let acr = self.check_step_up(&claims, actor, trip.began_at)?;
-                let person = self.keep_account(&claims, self.scopes_by_group(&claims)).await?;
+                let person = self.keep_account(&claims, |_| self.scopes_by_group(&claims)).await?;
                 let method = Method::Oidc { acr, nonce };
                 let stepped_up = AccountChange::SteppedUp { binding, method };
                 self.identity.change(actor, person, stepped_up).await?;

@@ -1,16 +1,34 @@
 //! An outside identity provider: it signs people in, steps them up, and issues agents' tokens.
 
 mod accounts;
+mod agents;
 mod claims;
 mod discovery;
 mod flow;
 
+pub use agents::is_providers;
 use countersign_aggregates::Refusal;
-pub(super) use discovery::Discovery;
 pub use flow::{Arrival, Callback, Departure};
 
 use super::Identity;
 use crate::config::{Config, sign_in::Oidc};
+
+const REVOCATIONS_KEPT: usize = 10_000;
+
+/// What a process keeps between requests. All of it can be read again.
+pub(super) struct Memory {
+    discovery: discovery::Discovery,
+    revocations: agents::Revocations,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            discovery: Default::default(),
+            revocations: agents::Revocations::new(REVOCATIONS_KEPT),
+        }
+    }
+}
 
 pub struct Provider<'a> {
     identity: &'a Identity,
