@@ -1,1 +1,11 @@
-//! The oauth tests.
+//! Agents that connect by OAuth, and an outside identity provider.
+
+mod app;
+mod consent;
+mod documents;
+mod grants;
+mod official_clients;
+mod outside_tokens;
+mod program;
+mod provider;
+mod sign_in;
