@@ -67,4 +67,26 @@ impl Names {
     pub(super) fn client(&self, actor: Actor) -> Option<&str> {
         self.clients.get(&actor.token()?).map(String::as_str)
     }
+
+    pub(super) fn subject(&self, name: &str) -> Option<Id> {
+        self.subjects.get(name).copied()
+    }
+
+    /// Their id, if their name is not at hand.
+    pub(super) fn person(&self, id: Id) -> String {
+        let profile = self.people.get(&id);
+        profile.map_or(id.to_string(), |it| it.display.as_ref().unwrap_or(&it.name).clone())
+    }
+
+    pub(super) fn actor(&self, actor: Actor) -> String {
+        match actor {
+            Actor::System => "Countersign".into(),
+            Actor::Operator => "the operator".into(),
+            Actor::Person { person, .. } => self.person(person),
+            Actor::Agent { person, client, .. } => {
+                let client = self.client(actor).map_or(client.to_string(), Into::into);
+                format!("{}'s agent {client}", self.person(person))
+            }
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Works out a recorded proposal's requirement again, as the gateway did when it was proposed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use countersign_aggregates::{
     Hash, Mode, Requirement,
@@ -110,7 +110,7 @@ pub fn differences(recorded: &Requirement, other: &Requirement) -> Vec<String> {
     }
     let (old, new) = (json!(recorded), json!(other));
     let parts = [&old, &new].into_iter().flat_map(|it| it.as_object()).flat_map(|it| it.keys());
-    let parts: std::collections::BTreeSet<_> = parts.filter(|it| old[it] != new[it]).collect();
+    let parts: BTreeSet<_> = parts.filter(|it| old[it] != new[it]).collect();
     let phrase = |part: &String| match part.as_str() {
         "eligible" | "one_from_each" => format!("{part} would be other people"),
         _ => format!("{part} would be {}, not {}", new[part], old[part]),

@@ -8,4 +8,5 @@ pub mod lineage;
 pub mod note;
 pub mod passkey;
 pub mod tiles;
+pub mod tlog_proof;
 pub mod tree;

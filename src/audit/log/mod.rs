@@ -3,8 +3,9 @@
 pub mod contents;
 mod folder;
 mod live;
+mod lookup;
 
-use countersign_aggregates::{Actor, Event, Hash};
+use countersign_aggregates::{Actor, Event, Hash, Refusal};
 pub use folder::Folder;
 use indicatif::ProgressBar;
 pub use live::Live;
@@ -112,6 +113,15 @@ impl Log {
         let log = Self::live_with_contents(ledger).await?;
         live::record_taking(ledger, actor, log.head.size).await?;
         Ok(log)
+    }
+
+    pub fn without_contents(self) -> Self {
+        Self { contents_size: 0, ..self }
+    }
+
+    pub fn require_contents(self) -> Result<Self, Refusal> {
+        let lacking = Refusal::invalid("This needs an export that was made with --with-contents.");
+        (self.contents_size > 0).then_some(self).ok_or(lacking)
     }
 
     /// Adds a checkpoint that verification must find in the log's past, and returns its size.

@@ -10,8 +10,8 @@ use std::{ops::ControlFlow, str::FromStr, sync::Arc};
 
 pub(super) use bundles::Wanted;
 use countersign_aggregates::{Change, Event, State, Time, group::Group};
-pub(super) use heads::trust_in;
-use policy::PolicyCheck;
+pub(super) use heads::{Trust, trust_in};
+pub(super) use policy::PolicyCheck;
 use settled::Settled;
 pub use verdict::Verdict;
 
@@ -26,7 +26,7 @@ pub enum Moment {
 }
 
 impl Moment {
-    pub const END: Self = Self::Index(u64::MAX);
+    pub(super) const END: Self = Self::Index(u64::MAX);
 
     fn includes(self, event: &Event) -> bool {
         match self {
@@ -73,7 +73,7 @@ impl Step<'_> {
     }
 }
 
-pub struct Followed {
+pub(super) struct Followed {
     /// As of the moment that was asked for.
     pub state: State,
     pub names: Names,

@@ -24,6 +24,7 @@ use crate::{
 pub struct PolicyCheck {
     /// Of the generation in force, if its contents are here.
     scales: Option<Scales>,
+    generation: u64,
     /// The terms under which each open call was proposed.
     terms: HashMap<Id, Hash>,
     /// What each open change of policy asks for.
@@ -42,7 +43,7 @@ impl PolicyCheck {
             Change::Control(ControlChange::GenerationStarted { number, source, settings }) => {
                 let new: Option<Policy> = step.content.parse(event)?;
                 let checked = new.as_ref().map(|new| self.check_generation(new, *number, *source, settings));
-                self.scales = new.map(Scales::new);
+                (self.scales, self.generation) = (new.map(Scales::new), *number);
                 checked.unwrap_or(Ok(()))
             }
             Change::Control(ControlChange::ActionsAccepted { upstream, actions, source }) => {
@@ -77,7 +78,9 @@ impl PolicyCheck {
         require(new.settings() == *settings, "its settings are not those of its policy")?;
         let known = new.names().all(|name| new.subjects.contains_key(name));
         require(known, "its policy names someone who has no subject")?;
-        let Some(old) = self.scales.as_ref().map(|it| &it.policy) else { return Ok(()) };
+        // A receipt may skip generations.
+        let old = self.scales.as_ref().filter(|_| number.checked_sub(1) == Some(self.generation));
+        let Some(Scales { policy: old, .. }) = old else { return Ok(()) };
         if let Source::File(_) = source {
             return require(new.page == old.page, "a file changes what the policy page set");
         }
@@ -87,7 +90,7 @@ impl PolicyCheck {
         require(as_said, "it does more than turn things off")?;
         self.require_asked(source, |change| {
             matches!(change, PolicyChange::SetModes { generation, settings }
-                if *generation == number - 1 && *settings == new.page)
+                if *generation == self.generation && *settings == new.page)
         })
     }
 

@@ -1,11 +1,15 @@
 //! The audit commands. All but `export` work offline, with no config.
 
+mod replay;
+mod report;
 mod verify;
+mod what_if;
 
 use std::path::{Path, PathBuf};
 
-use countersign_aggregates::Actor;
+use countersign_aggregates::{Actor, Id};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
 
 use super::{home::with_ledger, say};
 use crate::{
@@ -13,6 +17,8 @@ use crate::{
         self, Log,
         export::{Exported, export},
         log::Folder,
+        receipt::Receipt,
+        story::Line,
     },
     proof::note::VerifierKey,
 };
@@ -27,11 +33,27 @@ pub enum Command {
         with_contents: bool,
     },
     /// Check an export or a receipt, offline: tree, signatures and rules
-    Verify(Box<verify::Args>),
+    Verify(verify::Args),
+    /// Show how things stood at any moment, or tell one proposal's story
+    Replay(replay::Args),
+    /// List the recorded calls that another config would have treated differently
+    WhatIf(what_if::Args),
+    /// Print one proposal's receipt, which `verify` checks with only the key
+    Receipt {
+        #[command(flatten)]
+        evidence: Evidence,
+        #[arg(long, value_name = "ID")]
+        proposal: Id,
+        /// Enclose the export's contents: request, draft, reasons, names and policy
+        #[arg(long)]
+        with_contents: bool,
+    },
+    /// Print the evidence report for a period
+    Report(report::Args),
 }
 
 #[derive(clap::Args)]
-struct Evidence {
+pub struct Evidence {
     /// A folder that `export` wrote
     dir: PathBuf,
     /// The ledger's verifier key, as `countersign key` printed it
@@ -68,6 +90,44 @@ pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
             };
             say(format_args!("{} holds {size} events ({added} new) and {contents}.", dir.display()))
         }
-        Command::Verify(args) => verify::run(*args),
+        Command::Verify(args) => verify::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::WhatIf(args) => what_if::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Receipt { evidence, proposal, with_contents } => {
+            let log = evidence.open()?;
+            audit::verify::verify(&log)?;
+            let log = if with_contents { log.require_contents()? } else { log.without_contents() };
+            let receipt = Receipt::issue(&log, proposal)?;
+            drop(log);
+            say(receipt.to_json())
+        }
     }
+}
+
+/// Prints an object with one more field, a list that need not fit in memory.
+fn say_json_with_list<T: Serialize>(
+    object: &impl Serialize,
+    name: &str,
+    items: impl Iterator<Item = audit::Result<T>>,
+) -> anyhow::Result<()> {
+    let object = serde_json::to_string_pretty(object)?;
+    say(format_args!("{},\n  \"{name}\": [", object.trim_end_matches('}').trim_end()))?;
+    let mut items = items.peekable();
+    while let Some(item) = items.next() {
+        let comma = if items.peek().is_some() { "," } else { "" };
+        say(format_args!("    {}{comma}", serde_json::to_string(&item?)?))?;
+    }
+    say("  ]\n}")
+}
+
+/// Prints a line that quotes others, who cannot make it look like two.
+fn say_line(line: impl ToString) -> anyhow::Result<()> {
+    say(audit::text::visible(&line.to_string()))
+}
+
+fn say_story(story: &[Line]) -> anyhow::Result<()> {
+    story
+        .iter()
+        .try_for_each(|it| say(format_args!("{}  event {}  {}", it.time, it.event, it.sentence)))
 }

@@ -1,17 +1,28 @@
 //! `countersign verify`.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
-use anyhow::Context;
-use serde_json::json;
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
 
-use super::Evidence;
+use super::{Evidence, say_line, say_story};
 use crate::{
-    audit::{Error, verify::verify},
+    audit::{
+        Error,
+        receipt::{self, Receipt},
+        verify::verify,
+    },
     cli::say,
 };
 
+const CHECKPOINT_BYTES_MAX: u64 = 1 << 20;
+
 #[derive(clap::Args)]
+#[command(mut_arg("dir", |dir| dir.help("A folder that `export` wrote, or a receipt")))]
 pub struct Args {
     #[command(flatten)]
     evidence: Evidence,
@@ -23,36 +34,60 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let since = args.since.as_ref().map(|path| {
-        let name = path.display().to_string();
-        let note = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
-        anyhow::Ok((format!("the checkpoint in {name}"), note))
-    });
-    let since = since.transpose()?;
-    let verified = args.evidence.open().and_then(|mut log| {
-        since.map(|(name, note)| log.must_extend(&name, note)).transpose()?;
-        verify(&log)
-    });
-    match (verified, args.json) {
-        (Ok(verdict), true) => {
-            let mut json = json!(verdict);
-            json["ok"] = true.into();
-            say(format_args!("{json:#}"))
-        }
-        (Ok(verdict), false) => {
-            say(format_args!("Verified {} events of {}.", verdict.events, verdict.origin))?;
-            say_list("Checked", &verdict.checked)?;
-            say_list("Not checked", &verdict.not_checked)
-        }
-        (Err(Error::Finding(finding)), true) => {
-            say(format_args!("{:#}", json!({"ok": false, "finding": finding})))?;
-            Err(finding.into())
-        }
-        (Err(error), _) => Err(error.into()),
+    let done = if args.evidence.dir.is_file() { of_receipt(&args) } else { of_export(&args) };
+    if let (Err(error), true) = (&done, args.json)
+        && let Some(Error::Finding(finding)) = error.downcast_ref()
+    {
+        say(format_args!("{:#}", json!({"ok": false, "finding": finding})))?;
     }
+    done
 }
 
-fn say_list(title: &str, sentences: &[String]) -> anyhow::Result<()> {
-    say(format_args!("\n{title}:"))?;
-    sentences.iter().try_for_each(|sentence| say(format_args!("- {sentence}")))
+fn of_export(args: &Args) -> anyhow::Result<()> {
+    let mut log = args.evidence.open()?;
+    if let Some(path) = &args.since {
+        let note = String::from_utf8_lossy(&read(path, CHECKPOINT_BYTES_MAX)?).into_owned();
+        log.must_extend(&format!("the checkpoint in {}", path.display()), note)?;
+    }
+    let verdict = verify(&log)?;
+    drop(log);
+    if args.json {
+        return say_verified(json!(verdict));
+    }
+    say(format_args!("Verified {} events of {}.", verdict.events, verdict.origin))?;
+    say_conclusions(&verdict.checked, &verdict.not_checked)
+}
+
+fn of_receipt(args: &Args) -> anyhow::Result<()> {
+    ensure!(args.since.is_none(), "--since needs an export, and this is a file");
+    let receipt = Receipt::parse(&read(&args.evidence.dir, receipt::BYTES_MAX)?)?;
+    let attested = receipt.verify(&args.evidence.key)?;
+    if args.json {
+        return say_verified(json!(attested));
+    }
+    let (id, status) = (attested.proposal, attested.status);
+    say(format_args!("Verified the receipt of proposal {id}, which it leaves {status}.\n"))?;
+    say_story(&attested.story)?;
+    say_conclusions(&attested.checked, &attested.not_checked)
+}
+
+fn read(path: &Path, bytes_max: u64) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(bytes_max + 1).read_to_end(&mut bytes));
+    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(length as u64 <= bytes_max, "{} is larger than {bytes_max} bytes", path.display());
+    Ok(bytes)
+}
+
+fn say_verified(mut json: Value) -> anyhow::Result<()> {
+    json["ok"] = true.into();
+    say(format_args!("{json:#}"))
+}
+
+fn say_conclusions(checked: &[String], not_checked: &[String]) -> anyhow::Result<()> {
+    for (title, sentences) in [("Checked", checked), ("Not checked", not_checked)] {
+        say(format_args!("\n{title}:"))?;
+        sentences.iter().try_for_each(|sentence| say_line(format_args!("- {sentence}")))?;
+    }
+    Ok(())
 }
