@@ -34,6 +34,9 @@ pub struct Custody {
     pub holds: OrdMap<Id, Time>,
     /// The number of the key that wraps new contents.
     pub master_key: u32,
+    pub master_key_since: Time,
+    /// How many erasures there have been, which tells a process to drop what it has cached.
+    pub erasures: u64,
 }
 
 impl Custody {
@@ -45,8 +48,11 @@ impl Custody {
         match change {
             CustodyChange::HoldPlaced => drop(self.holds.insert(event.stream, event.time)),
             CustodyChange::HoldLifted => drop(self.holds.remove(&event.stream)),
-            CustodyChange::MasterKeyRotated { key } => self.master_key = *key,
-            CustodyChange::Erased { .. } | CustodyChange::ContentsExported { .. } => {}
+            CustodyChange::MasterKeyRotated { key } => {
+                (self.master_key, self.master_key_since) = (*key, event.time);
+            }
+            CustodyChange::Erased { .. } => self.erasures += 1,
+            CustodyChange::ContentsExported { .. } => {}
         }
     }
 }
@@ -56,8 +62,10 @@ impl Event {
     pub fn erases(&self, earlier: &Self) -> bool {
         let Change::Custody(CustodyChange::Erased { call }) = &self.change else { return false };
         let covered = match (&earlier.change, call) {
-            // The reasons for erasures and holds outlive them.
-            (Change::Custody(_), _) => false,
+            // An operator's reasons outlive retention. They can name what is to be forgotten,
+            // so an operator's erasure, which gives a reason of its own, takes them.
+            (Change::Custody(_), _) if self.actor != Actor::Operator => false,
+            (Change::Custody(CustodyChange::Erased { call: other }), Some(_)) => other == call,
             // What was said of several calls, or of their group, goes with the first of them.
             (Change::Group(change), Some(call)) => {
                 let about = change.calls();
@@ -93,9 +101,11 @@ impl State {
             CustodyChange::ContentsExported { .. } if event.actor.session().is_some() => {
                 self.accounts.require_scopes(event.actor, &Scopes::one(scopes::AUDIT), event.time)
             }
-            CustodyChange::HoldPlaced
-            | CustodyChange::ContentsExported { .. }
-            | CustodyChange::MasterKeyRotated { .. } => by_operator,
+            CustodyChange::MasterKeyRotated { key } => {
+                let next = self.custody.master_key.checked_add(1) == Some(*key);
+                by_operator.and(ensure(next, Refusal::MalformedEvent("its key is out of turn")))
+            }
+            CustodyChange::HoldPlaced | CustodyChange::ContentsExported { .. } => by_operator,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The ledger's secrets, one to a file: signing keys, master keys and the lookup key.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fs::{self, DirBuilder, File},
     io::Write,
     os::unix::fs::DirBuilderExt,
@@ -9,10 +9,10 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, aead::Aead};
-use countersign_aggregates::{Hash, Id};
+use countersign_aggregates::{Event, Hash, Id};
 use ed25519_dalek::SigningKey;
 use hmac::{Hmac, Mac};
 use parking_lot::RwLock;
@@ -57,16 +57,13 @@ impl Keys {
 
     /// Makes the keys that the folder lacks, and returns the public half of a signing key.
     pub fn create(dir: &Path) -> anyhow::Result<Hash> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(dir);
-        made.with_context(|| format!("cannot create {}", dir.display()))?;
+        create_folder(dir)?;
         for name in [master_file(0).as_str(), LOOKUP_FILE] {
             if !dir.join(name).exists() {
                 write_secret(dir, name, &rand::random())?;
             }
         }
-        let mut names =
-            fs::read_dir(dir)?.flatten().filter_map(|it| it.file_name().into_string().ok());
-        match names.find(|name| name.starts_with("signing-")) {
+        match key_files(dir)?.into_iter().find(|name| name.starts_with("signing-")) {
             Some(name) => Ok(public_half(&SigningKey::from_bytes(&read_secret(dir, &name)?))),
             None => add_signing_key(dir),
         }
@@ -88,6 +85,59 @@ impl Keys {
         self.master(number)
             .map(drop)
             .or_else(|_| write_secret(&self.dir, &master_file(number), &rand::random()))
+    }
+
+    /// Deletes the master keys before this one, and returns the names of their files.
+    pub fn destroy_masters_before(&self, number: u32) -> anyhow::Result<Vec<String>> {
+        let mut names: Vec<_> = (0..number).map(master_file).collect();
+        names.retain(|name| self.dir.join(name).exists());
+        for path in names.iter().map(|name| self.dir.join(name)) {
+            fs::remove_file(&path).with_context(|| format!("cannot delete {}", path.display()))?;
+        }
+        File::open(&self.dir)?.sync_all()?;
+        Ok(names)
+    }
+
+    /// Every key by its file's name, for a backup.
+    pub fn copy(&self) -> anyhow::Result<BTreeMap<String, Hash>> {
+        let read = |name: String| Ok((name.clone(), Hash(read_secret(&self.dir, &name)?)));
+        key_files(&self.dir)?.into_iter().map(read).collect()
+    }
+
+    /// Writes the keys of a [`Self::copy`] that the folder lacks. If any that it holds differs,
+    /// nothing is written.
+    pub fn put_back(dir: &Path, keys: &BTreeMap<String, Hash>) -> anyhow::Result<()> {
+        let mut lacking = Vec::new();
+        for (name, secret) in keys {
+            ensure!(is_key_file(name), "`{name}` is not the name of a key");
+            let path = dir.join(name);
+            if !path.exists() {
+                lacking.push((name, secret));
+            } else if read_secret(dir, name).ok() != Some(secret.0) {
+                anyhow::bail!("{} is not the backup's key; move it away", path.display());
+            }
+        }
+        create_folder(dir)?;
+        lacking.into_iter().try_for_each(|(name, secret)| write_secret(dir, name, &secret.0))
+    }
+
+    /// The event of an entry that one of our keys signed, whichever log it is in.
+    pub fn own_event(&self, entry: &[u8]) -> Option<Event> {
+        let leaf = leaf::parse(entry).ok()?;
+        let name = Some(format!("signing-{}.key", leaf.key_id)).filter(|it| is_key_file(it))?;
+        let key = SigningKey::from_bytes(&read_secret(&self.dir, &name).ok()?);
+        leaf::verify(entry, public_half(&key)).ok().map(|()| leaf.event)
+    }
+
+    /// Refuses a master key that is missing, or that opens none of the keys said to be under it.
+    pub(super) fn require_master(&self, number: u32, samples: &[Vec<u8>]) -> Result<(), Fault> {
+        self.master(number)?;
+        let mut under_it = samples.iter().filter(|it| master_of(it) == Some(number)).peekable();
+        if under_it.peek().is_none() || under_it.any(|it| self.unwrap(it).is_ok()) {
+            return Ok(());
+        }
+        let path = self.dir.join(master_file(number));
+        Err(Fault::Stopped(format!("{} does not open the stored contents", path.display())))
     }
 
     pub fn signing(&self, public: Hash) -> Result<Arc<SigningKey>, Fault> {
@@ -159,7 +209,15 @@ impl Keys {
 
     fn unwrap(&self, wrapped_key: &[u8]) -> Result<Secret, Fault> {
         let (number, wrapped) = wrapped_key.split_first_chunk().ok_or_else(undecryptable)?;
-        let key = decrypt(&self.master(u32::from_be_bytes(*number))?, wrapped);
+        // The database names the key, so one that is not there says nothing about this process.
+        let number = u32::from_be_bytes(*number);
+        let master = self.master(number).map_err(|_| {
+            Fault::Damaged(format!(
+                "stored contents need {}, which cannot be read",
+                master_file(number)
+            ))
+        })?;
+        let key = decrypt(&master, wrapped);
         key.and_then(|key| key.try_into().ok()).ok_or_else(undecryptable)
     }
 
@@ -193,12 +251,33 @@ fn undecryptable() -> Fault {
     )
 }
 
-fn master_file(number: u32) -> String {
+/// The number of the master key that wraps this one.
+pub fn master_of(wrapped_key: &[u8]) -> Option<u32> {
+    wrapped_key.first_chunk().copied().map(u32::from_be_bytes)
+}
+
+pub fn master_file(number: u32) -> String {
     format!("master-{number}.key")
 }
 
-fn signing_file(public: Hash) -> String {
+pub fn signing_file(public: Hash) -> String {
     format!("signing-{}.key", leaf::key_id(public))
+}
+
+fn is_key_file(name: &str) -> bool {
+    let parts = name.strip_suffix(".key").and_then(|stem| stem.split_once('-'));
+    name == LOOKUP_FILE
+        || matches!(parts, Some(("master" | "signing", id)) if id.bytes().all(|it| it.is_ascii_hexdigit()))
+}
+
+fn key_files(dir: &Path) -> std::io::Result<Vec<String>> {
+    let names = fs::read_dir(dir)?.flatten().filter_map(|it| it.file_name().into_string().ok());
+    Ok(names.filter(|name| is_key_file(name)).collect())
+}
+
+fn create_folder(dir: &Path) -> anyhow::Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    made.with_context(|| format!("cannot create {}", dir.display()))
 }
 
 fn public_half(key: &SigningKey) -> Hash {

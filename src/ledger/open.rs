@@ -4,8 +4,8 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail};
 use countersign_aggregates::{
-    Actor, RULES_VERSION,
-    control::{self, ControlChange},
+    Actor, RULES_VERSION, State,
+    control::{self, ControlChange, Source},
     group::GroupChange,
 };
 use sqlx::{PgConnection, PgPool};
@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    Clock, Entry, Ledger, Shared,
+    Clock, Entry, Fault, Ledger, Shared,
     anchor::Anchor,
     batch::Staged,
     follower::{self, Mooring},
@@ -34,6 +34,13 @@ pub struct Location {
     pub keys_dir: PathBuf,
     /// A file's path, or a Postgres URL.
     pub anchor: String,
+}
+
+impl Location {
+    /// The database with its tables made, whatever they hold.
+    pub async fn connect(&self) -> Result<PgPool, Fault> {
+        store::connect(&self.database_url).await
+    }
 }
 
 pub struct Recovery {
@@ -69,6 +76,10 @@ impl Unmoored {
             keys.signing(chain.state.control.key)?;
             let ours = keys.lookup_fingerprint() == chain.state.control.lookup;
             anyhow::ensure!(ours, "the keys in {} are not this ledger's", at.keys_dir.display());
+            // With a wrong master key, new contents would be sealed where nobody else can read them.
+            let newest = "SELECT wrapped_key FROM contents ORDER BY index DESC LIMIT 64";
+            let samples = sqlx::query_scalar(newest).fetch_all(&mut connection).await?;
+            keys.require_master(chain.state.custody.master_key, &samples)?;
         }
         Ok(Self { pool, connection, keys, anchor, snapshots, chain })
     }
@@ -97,22 +108,45 @@ fn new_origin() -> String {
     format!("countersign/{}", new_id())
 }
 
+/// A project's actions are accepted unreviewed when it is first seen. If that moment was lost,
+/// a second one would let in whatever has been pushed since.
+fn marked_as_seen(state: &State, projects: &[&str]) -> Vec<Entry> {
+    let source = Source::File(state.control.file.unwrap_or_default());
+    let unseen = projects.iter().filter(|name| !state.control.actions.contains_key(**name));
+    let nothing = unseen.map(|&name| ControlChange::ActionsAccepted {
+        upstream: name.into(),
+        actions: Default::default(),
+        source,
+    });
+    nothing.map(|change| Entry::new(Actor::Operator, control::STREAM, change)).collect()
+}
+
 impl Ledger {
+    /// A transaction that keeps every writer out until it ends, or has been idle for a moment.
+    pub async fn take_turn(&self) -> Result<PgConnection, Fault> {
+        let mut connection = store::connect_writer(self.pool()).await?;
+        store::take_turn(&mut connection).await?;
+        Ok(connection)
+    }
+
     /// Makes the keys, the first event and the anchor. False if the database has a ledger already.
     pub async fn create(at: &Location, clock: &Clock) -> anyhow::Result<bool> {
-        let pool = store::connect(&at.database_url).await?;
+        let pool = at.connect().await?;
         if sqlx::query_scalar("SELECT EXISTS (SELECT FROM events)").fetch_one(&pool).await? {
             return Ok(false);
         }
-        let key = Keys::create(&at.keys_dir)?;
-        let mut new = Unmoored::read(at, pool).await?;
-        let anchored = new.anchor.read().await?.map(|note| Checkpoint::parse_unverified(&note));
+        // Before any key is made, since a new one would stand in the way of a restore.
+        let ours = Keys::load(&at.keys_dir).map(|keys| keys.lookup_fingerprint().to_string());
+        let anchor = Anchor::at(&at.anchor, ours.unwrap_or_default()).await?;
+        let anchored = anchor.read().await?.map(|note| Checkpoint::parse_unverified(&note));
         if anchored.is_some_and(|found| !found.is_ok_and(|checkpoint| checkpoint.size == 0)) {
             bail!(
                 "the database is empty, but the anchor belongs to a ledger. Restore that ledger's \
                  database, or name another anchor for a new one"
             );
         }
+        let key = Keys::create(&at.keys_dir)?;
+        let mut new = Unmoored::read(at, pool).await?;
         // The anchor comes first, so that a crash here leaves something that can be opened.
         let origin = new_origin();
         let empty = Checkpoint { origin: origin.clone(), ..Chain::default().checkpoint() };
@@ -124,7 +158,7 @@ impl Ledger {
     }
 
     pub async fn open(at: &Location, clock: Clock) -> anyhow::Result<Self> {
-        let pool = store::connect(&at.database_url).await?;
+        let pool = at.connect().await?;
         let Unmoored { pool, mut connection, keys, anchor, snapshots, mut chain } =
             Unmoored::read(at, pool).await?;
         let mut mooring = Mooring::new(anchor);
@@ -148,13 +182,14 @@ impl Ledger {
     }
 
     /// Accepts the database as it is: opens a new epoch, ends all access, ends every open
-    /// proposal and stops writes.
+    /// proposal and stops writes. `projects` are those in the operator's file.
     pub async fn recover(
         at: &Location,
         clock: &Clock,
         reason: &impl serde::Serialize,
+        projects: &[&str],
     ) -> anyhow::Result<Recovery> {
-        let mut ledger = Unmoored::read(at, store::connect(&at.database_url).await?).await?;
+        let mut ledger = Unmoored::read(at, at.connect().await?).await?;
         let chain = ledger.chain.clone();
         anyhow::ensure!(chain.size() > 0, "the database holds no ledger; restore a backup first");
         let anchored =
@@ -183,6 +218,9 @@ impl Ledger {
             }),
         );
         let groups_ended = entries.len() - 1;
+        if events_lost {
+            entries.extend(marked_as_seen(&chain.state, projects));
+        }
         ledger.append(entries, clock).await?;
         ledger
             .reset_anchor()

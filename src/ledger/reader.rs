@@ -117,13 +117,28 @@ impl Ledger {
         .fetch_all(self.pool())
         .await?;
         let open = |(index, wrapped_key, sealed): (i64, Vec<u8>, Vec<u8>)| {
-            let opened = self.keys().open(&wrapped_key, &sealed)?;
-            if commitments.get(&index) != Some(&leaf::commitment(&opened.salt, &opened.contents)) {
-                return Err(Fault::Damaged(format!("event {index} has another event's contents")));
-            }
-            Ok((index as u64, opened))
+            let commitment = commitments.get(&index).copied();
+            Ok((index as u64, self.open_row(index, commitment, &wrapped_key, &sealed)?))
         };
         rows.into_iter().map(open).collect()
+    }
+
+    /// Opens a row of contents, if it holds what its event committed to.
+    pub fn open_row(
+        &self,
+        index: i64,
+        commitment: Option<Hash>,
+        wrapped_key: &[u8],
+        sealed: &[u8],
+    ) -> Result<Opened, Fault> {
+        let opened = self.keys().open(wrapped_key, sealed).map_err(|fault| match fault {
+            Fault::Damaged(cause) => Fault::Damaged(format!("event {index}: {cause}")),
+            other => other,
+        })?;
+        if commitment != Some(leaf::commitment(&opened.salt, &opened.contents)) {
+            return Err(Fault::Damaged(format!("event {index} has another event's contents")));
+        }
+        Ok(opened)
     }
 
     /// Contents that cannot have been erased, because live state names them.
@@ -151,6 +166,11 @@ impl Ledger {
     /// Drops contents from memory once they have served.
     pub fn forget(&self, contents: ContentRef) {
         self.0.contents.0.remove(&contents.commitment);
+    }
+
+    /// Drops all contents from memory, since any of them may have been erased.
+    pub fn forget_all(&self) {
+        self.0.contents.0.clear();
     }
 
     /// Replaces the snapshot with one of the present chain.

@@ -1,8 +1,77 @@
-//! The care of stored data.
+//! The care of stored data: erasure, keys, backups, and holding the database against the log.
 
-use std::sync::Arc;
+pub mod backup;
+mod backup_file;
+mod contents;
+pub mod erasure;
+pub mod rebuild;
+mod replay;
+pub mod retention;
+pub mod rotation;
+pub mod scrub;
+pub mod subject;
+
+use std::{sync::Arc, time::Duration};
+
+use countersign_aggregates::Period;
+use indicatif::ProgressBar;
+use tokio::time::sleep;
 
 use crate::{config::Config, ledger::Ledger};
 
+const TICK: Duration = Duration::from_secs(1);
+const FIRST_SCRUB_AFTER: Duration = Duration::from_secs(5);
+const BETWEEN_SCRUBS: Duration = Duration::from_secs(6 * 60 * 60);
+const AFTER_A_FAILED_SCRUB: Duration = Duration::from_secs(5 * 60);
+
 /// The work that a running server does in the background.
-pub async fn keep_forever(_config: Arc<Config>, _ledger: Ledger) {}
+pub async fn keep_forever(config: Arc<Config>, ledger: Ledger) {
+    let retain = async {
+        if let Some(retention) = config.admin.approvals.retention {
+            retain_forever(&ledger, retention).await;
+        }
+    };
+    tokio::join!(scrub_forever(&ledger), forget_erased_forever(&ledger), retain);
+}
+
+async fn scrub_forever(ledger: &Ledger) {
+    let (mut pause, unseen) = (FIRST_SCRUB_AFTER, ProgressBar::hidden());
+    loop {
+        sleep(pause).await;
+        let report = |damage: &str| tracing::error!("the database is damaged: {damage}");
+        pause = match scrub::run(ledger, scrub::Pace::Gentle, &unseen, &report).await {
+            Ok(_) => BETWEEN_SCRUBS,
+            Err(fault) => {
+                tracing::warn!("the scrub did not finish: {fault}");
+                AFTER_A_FAILED_SCRUB
+            }
+        };
+    }
+}
+
+/// Any process may erase, and each keeps some contents in memory.
+async fn forget_erased_forever(ledger: &Ledger) {
+    let erasures = || ledger.head().ok().map(|chain| chain.state.custody.erasures);
+    let mut seen = erasures();
+    loop {
+        sleep(TICK).await;
+        let now = erasures();
+        if std::mem::replace(&mut seen, now) != now {
+            ledger.forget_all();
+        }
+    }
+}
+
+async fn retain_forever(ledger: &Ledger, retention: Period) {
+    let between = Period(retention.0 / 24).min(Period::hours(1));
+    let mut due = ledger.now();
+    loop {
+        sleep(TICK).await;
+        if ledger.now() >= due {
+            due = ledger.now() + between;
+            if let Err(fault) = retention::enforce(ledger, retention).await {
+                tracing::warn!("retention was not enforced: {fault}");
+            }
+        }
+    }
+}

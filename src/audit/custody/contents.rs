@@ -1,0 +1,97 @@
+//! Holds stored contents against the events that committed to them, and those that erased them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use countersign_aggregates::{Event, Id};
+use futures::TryStreamExt;
+
+use super::replay::Stretch;
+use crate::{
+    ledger::{Fault, Ledger},
+    proof::chain::Chain,
+};
+
+/// The erasures on some streams.
+pub struct Erasures(HashMap<Id, Vec<Event>>);
+
+impl Erasures {
+    /// The audit trail finds them. One that it hides shows as missing contents.
+    pub async fn after(ledger: &Ledger, chain: &Chain, events: &[Event]) -> Result<Self, Fault> {
+        let streams = events.iter().filter(|it| it.content.is_some()).map(|it| it.stream);
+        let mut streams: BTreeSet<_> = streams.collect();
+        streams.remove(&countersign_aggregates::control::STREAM);
+        let rows = sqlx::query_as(
+            "SELECT index, entry FROM audit_trail JOIN events USING (index)
+             WHERE stream = ANY ($1) AND kind = 'erased' AND index < $2",
+        );
+        let rows = rows.bind(Vec::from_iter(streams)).bind(chain.size() as i64);
+        let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();
+        for event in ledger.verified(chain, rows.fetch_all(ledger.pool()).await?).await? {
+            by_stream.entry(event.stream).or_default().push(event);
+        }
+        Ok(Self(by_stream))
+    }
+
+    /// The index of the first that covers this event.
+    pub fn of(&self, event: &Event) -> Option<u64> {
+        self.0.get(&event.stream)?.iter().find(|it| it.erases(event)).map(|it| it.index)
+    }
+}
+
+/// What is wrong with the contents of a stretch of this chain.
+pub async fn damage(
+    ledger: &Ledger,
+    chain: &Chain,
+    stretch: &Stretch,
+) -> Result<Vec<String>, Fault> {
+    let (mut found, mut present) = (Vec::new(), BTreeSet::new());
+    let read = "SELECT index, wrapped_key, sealed FROM contents WHERE index >= $1 AND index < $2";
+    let read = sqlx::query_as::<_, (i64, Vec<u8>, Vec<u8>)>(read);
+    // One at a time, since a result can be many megabytes.
+    let mut rows = read.bind(stretch.range.start).bind(stretch.range.end).fetch(ledger.pool());
+    while let Some((index, wrapped_key, sealed)) = rows.try_next().await? {
+        present.insert(index as u64);
+        let event = stretch.events.get(index.abs_diff(stretch.range.start) as usize);
+        let opened = ledger.open_row(index, event.and_then(|it| it.content), &wrapped_key, &sealed);
+        found.extend(opened.err().map(cause).transpose()?);
+    }
+    drop(rows);
+    // An erasure that came while the rows were read explains an absence, and condemns no row.
+    let erasures = Erasures::after(ledger, &*ledger.sync().await?, &stretch.events).await?;
+    for event in stretch.events.iter().filter(|event| event.content.is_some()) {
+        match (present.contains(&event.index), erasures.of(event)) {
+            (false, None) => found.push(cause(Fault::missing(event.index))?),
+            (true, Some(by)) if by < chain.size() => found.push(format!(
+                "the contents of event {} are stored, though event {by} erased them",
+                event.index
+            )),
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+/// What a fault says is damaged, if it is of that kind.
+pub fn cause(fault: Fault) -> Result<String, Fault> {
+    match fault {
+        Fault::Damaged(cause) => Ok(cause),
+        other => Err(other),
+    }
+}
+
+pub async fn delete(ledger: &Ledger, indexes: impl Iterator<Item = u64>) -> Result<(), Fault> {
+    let indexes: Vec<_> = indexes.map(|index| index as i64).collect();
+    let delete = sqlx::query("DELETE FROM contents WHERE index = ANY ($1)").bind(indexes);
+    Ok(delete.execute(ledger.pool()).await.map(drop)?)
+}
+
+/// The projects whose stored copy of the docs is not one that a server sealed.
+pub async fn changed_docs(ledger: &Ledger) -> Result<Vec<String>, Fault> {
+    let copies = sqlx::query_as("SELECT repository, sealed FROM docs_copies").fetch(ledger.pool());
+    let changed = copies.try_filter_map(|(repository, sealed): (String, String)| {
+        let purpose = format!("docs of {repository}");
+        let opened = ledger.keys().open_ticket::<serde::de::IgnoredAny>(&purpose, &sealed);
+        std::future::ready(Ok(opened.is_none().then_some(repository)))
+    });
+    Ok(changed.try_collect().await?)
+}

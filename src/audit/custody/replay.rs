@@ -1,0 +1,106 @@
+//! Reads the log from its start, a stretch at a time, and says what the projections should hold.
+//! Its memory is that of live state, however long the log is.
+
+use std::{ops::Range, sync::Arc};
+
+use countersign_aggregates::{
+    Change, Event, Id, State,
+    group::{Group, GroupChange},
+};
+use countersign_projections::{ExecutionRow, QueueRow, Rows, TrailRow};
+use sqlx::{Postgres, postgres::PgArguments, query::Query};
+
+use crate::{
+    ledger::{Fault, Ledger, store},
+    proof::{chain::Chain, tiles::WIDTH},
+};
+
+const STRETCH_EVENTS: u64 = 4 * WIDTH as u64;
+/// How many live groups go into one statement.
+pub const GROUPS_AT_ONCE: usize = 256;
+
+/// The tables with rows that belong to one event, and the column that holds its index.
+pub const BY_INDEX: [(&str, &str); 3] =
+    [("contents", "index"), ("audit_trail", "index"), ("review_queue", "position")];
+
+#[derive(Default)]
+pub struct Replay {
+    pub state: State,
+    /// A group that has ended, and that the very next event could still change.
+    settled: Option<Arc<Group>>,
+}
+
+#[derive(Default)]
+pub struct Stretch {
+    pub range: Range<i64>,
+    pub events: Vec<Event>,
+    /// The trail of these events, and the rows of the groups that left live state during them.
+    /// No writer touches any of these again.
+    pub rows: Rows,
+}
+
+impl Replay {
+    /// Nothing once it has reached the end of the chain.
+    pub async fn next(&mut self, ledger: &Ledger, chain: &Chain) -> Result<Option<Stretch>, Fault> {
+        let end = chain.size().min(self.state.size + STRETCH_EVENTS);
+        let range = self.state.size as i64..end as i64;
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let read = "SELECT index, entry FROM events WHERE index >= $1 AND index < $2";
+        let read = sqlx::query_as(read).bind(range.start).bind(range.end);
+        let events = ledger.verified(chain, read.fetch_all(ledger.pool()).await?).await?;
+        let mut rows = Rows::default();
+        for event in &events {
+            if event.index != self.state.size {
+                break;
+            }
+            self.state.apply(event);
+            rows.trail.push(TrailRow::of(event));
+            if let Some(group) = self.settled.take().filter(|group| group.id != event.stream) {
+                add_group(&mut rows, &group);
+            }
+            let group = self.state.groups.get(event.stream);
+            self.settled = group.filter(|group| group.unsettled().is_none()).cloned();
+        }
+        if self.state.size < end {
+            return Err(Fault::Damaged(format!("event {} is missing", self.state.size)));
+        }
+        Ok(Some(Stretch { range, events, rows }))
+    }
+
+    pub fn live_groups(&self) -> Vec<Id> {
+        self.state.groups.iter().map(|group| group.id).collect()
+    }
+}
+
+impl Stretch {
+    /// No events, and the rows of those of these groups that are in live state.
+    pub fn of_live(state: &State, groups: &[Id]) -> Self {
+        let mut stretch = Self::default();
+        for group in groups.iter().filter_map(|id| state.groups.get(*id)) {
+            add_group(&mut stretch.rows, group);
+        }
+        stretch
+    }
+
+    /// Binds the rows as [`store::PROJECT`] takes them, then the two ends of the range, and then
+    /// the proposals that were made in it.
+    pub fn bind<'q>(&self, statement: &'static str) -> Query<'q, Postgres, PgArguments> {
+        let proposed = self.events.iter().filter_map(|event| match &event.change {
+            Change::Group(GroupChange::Proposed(proposal)) => Some(proposal.id),
+            _ => None,
+        });
+        store::bind_rows(sqlx::query(statement), &self.rows)
+            .bind(self.range.start)
+            .bind(self.range.end)
+            .bind(proposed.collect::<Vec<_>>())
+    }
+}
+
+fn add_group(rows: &mut Rows, group: &Group) {
+    for call in &group.calls {
+        rows.queue.insert(call.id(), QueueRow::of(group, call));
+        rows.executions.extend(ExecutionRow::of(call).map(|row| (row.proposal, row)));
+    }
+}
