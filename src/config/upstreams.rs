@@ -15,7 +15,7 @@ use super::{Template, draft_flag::DraftFlag};
 #[serde(deny_unknown_fields)]
 pub struct Backend {
     pub id: String,
-    /// What its tools' names begin with. By default, the id and `_`.
+    /// What its tools' and prompts' names begin with. By default, the id and `_`.
     pub prefix: Option<String>,
     pub command: Option<Vec<Template>>,
     #[serde(default)]
@@ -28,6 +28,12 @@ pub struct Backend {
     #[serde(default = "default_timeout")]
     pub timeout: Period,
     pub published_tools: Option<Vec<Pattern>>,
+    /// By the upstream's own names. None are published unless listed.
+    #[serde(default)]
+    pub published_prompts: Vec<Pattern>,
+    /// By URI or URI template. None are published unless listed.
+    #[serde(default)]
+    pub published_resources: Vec<Pattern>,
     #[serde(default)]
     pub tool_rules: Vec<ToolRule>,
     #[serde(default)]

@@ -1,8 +1,15 @@
 //! `/mcp`: the agents' front end.
 
+mod client;
+mod confirmation;
 mod endpoint;
 mod handler;
+mod mailbox;
 mod own_tools;
 mod results;
+mod session;
+mod streams;
+mod tasks;
+mod tools;
 
 pub use endpoint::router;

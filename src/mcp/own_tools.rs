@@ -2,14 +2,22 @@
 
 use std::{sync::LazyLock, time::Duration};
 
-use countersign_aggregates::{Id, Refusal, ensure, group::Status};
-use rmcp::model::{CallToolResult, JsonObject, Tool};
+use countersign_aggregates::{Id, Mode, Refusal, ensure, group::Status};
+use rmcp::model::{JsonObject, ServerResult, Tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::results::{outcome, structured};
+use super::{
+    client::Client,
+    confirmation,
+    results::{Failure, outcome, standing, structured},
+    tasks,
+};
 use crate::{
-    gateway::{Called, Docs, Gateway, Query, agent::WAIT_MAX, listing::Filter, propose::Ask},
+    gateway::{
+        Called, Docs, Gateway, Query, agent::WAIT_MAX, listing::Filter, progress::Progress,
+        propose::Ask,
+    },
     identity::Caller,
     ledger::Error,
     upstreams::description::DEFAULT_ACTION,
@@ -69,18 +77,15 @@ impl Arguments {
     }
 }
 
-pub async fn call(
-    gateway: &Gateway,
-    caller: &Caller,
-    name: &str,
-    given: JsonObject,
-    connected: impl Fn() -> bool,
-) -> Result<CallToolResult, Error> {
+pub async fn call(client: &Client, name: &str, given: JsonObject) -> Result<ServerResult, Failure> {
+    let (gateway, caller) = (&client.gateway, client.caller());
     let mut it = Arguments::for_tool(name, given)?;
     let value = match name {
-        "prepare_call" => return prepare_call(gateway, caller, it, connected).await,
-        "resume_approval" => return Ok(outcome(gateway, gateway.resume(caller, it.id()?).await?)),
-        "confirm_action" => return Ok(outcome(gateway, gateway.confirm(caller, it.id()?).await?)),
+        "prepare_call" => return prepare_call(client, it).await,
+        "resume_approval" => {
+            return Ok(outcome(gateway, gateway.resume(caller, it.id()?).await?).into());
+        }
+        "confirm_action" => return Box::pin(confirmation::confirm(client, it.id()?)).await,
         "approval_status" => status(gateway, caller, it).await?,
         "list_approvals" => list_approvals(gateway, caller, it).await?,
         "cancel_approval" => {
@@ -105,15 +110,11 @@ pub async fn call(
         "search_docs" => gateway.search(caller, &it.text("words")?).await?,
         _ => return Err(Refusal::NotFound("tool").into()),
     };
-    Ok(structured(value, false))
+    Ok(structured(value, false).into())
 }
 
-async fn prepare_call(
-    gateway: &Gateway,
-    caller: &Caller,
-    mut it: Arguments,
-    connected: impl Fn() -> bool,
-) -> Result<CallToolResult, Error> {
+async fn prepare_call(client: &Client, mut it: Arguments) -> Result<ServerResult, Failure> {
+    let gateway = &client.gateway;
     let (upstream, api) = (it.text("repository")?, it.text("api")?);
     let action: Option<String> = it.optional("action")?;
     let action = action.as_deref().unwrap_or(DEFAULT_ACTION);
@@ -125,14 +126,25 @@ async fn prepare_call(
         why: Some(it.text("why")?),
         group: it.optional("group")?,
     };
-    match gateway.call(caller, ask).await? {
-        Called::Read(answer) => Ok(structured(answer.to_json(), !answer.is_success())),
-        Called::Proposed(progress) => {
-            if connected() {
-                gateway.delivered(caller, &progress).await;
-            }
-            Ok(outcome(gateway, *progress))
+    match gateway.call(client.caller(), ask).await? {
+        Called::Read(answer) => Ok(structured(answer.to_json(), !answer.is_success()).into()),
+        Called::Proposed(progress) => first_answer(client, *progress).await,
+    }
+}
+
+/// Answers a write in the best way that this client can wait.
+pub async fn first_answer(client: &Client, progress: Progress) -> Result<ServerResult, Failure> {
+    if client.is_connected() {
+        client.gateway.delivered(client.caller(), &progress).await;
+    }
+    match progress.call.mode {
+        Mode::Confirm if client.can_ask_its_person() => {
+            Box::pin(confirmation::start(client, progress)).await
         }
+        Mode::Approve if client.follows_tasks() && tasks::can_follow(&progress) => {
+            Ok(tasks::create(&client.gateway, &progress).into())
+        }
+        _ => Ok(outcome(&client.gateway, progress).into()),
     }
 }
 
@@ -143,7 +155,7 @@ async fn status(gateway: &Gateway, caller: &Caller, mut it: Arguments) -> Result
     match (it.optional::<Id>("approval_id")?, it.optional::<Id>("group_id")?) {
         (Some(id), None) => {
             let history = gateway.status(caller, id, false, wait).await?;
-            let mut status = gateway.progress_in(&history, id).await?.to_json(gateway);
+            let mut status = standing(gateway, &gateway.progress_in(&history, id).await?);
             if observes {
                 status["observation"] = gateway.observe(caller.actor(), id).await?.to_json();
             }

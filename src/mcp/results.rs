@@ -1,8 +1,9 @@
 //! Answers as MCP results. Their text repeats whatever their structured content says.
 
+use countersign_aggregates::{Refusal, group::Status};
 use rmcp::{
     ErrorData,
-    model::{CallToolResult, ContentBlock, ResultType},
+    model::{CallToolResult, ContentBlock, ResultType, ServerResult},
 };
 use serde_json::{Value, json};
 
@@ -12,9 +13,43 @@ use crate::{
         progress::Progress,
         records::{Answer, ResultRecord},
     },
-    ledger::Error,
+    ledger::{Error, Fault},
     upstreams::mcp::ToolAnswer,
 };
+
+const NOT_CONTINUED: &str = "The upstream asked for more input, which the approval does not \
+    cover, so the call was not continued. Put what it asks for in the arguments and call the tool \
+    again. That needs a new approval.";
+
+pub enum Failure {
+    Ours(Error),
+    /// To be answered as a JSON-RPC error, even for a tool.
+    Protocol(ErrorData),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Ours(error)
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Ours(refusal.into())
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Ours(fault.into())
+    }
+}
+
+impl From<ErrorData> for Failure {
+    fn from(error: ErrorData) -> Self {
+        Self::Protocol(error)
+    }
+}
 
 /// A `message` in the value leads the text.
 pub fn structured(value: Value, is_error: bool) -> CallToolResult {
@@ -38,15 +73,27 @@ pub fn refusal(error: &Error, tool_promises_a_shape: bool) -> CallToolResult {
 
 pub fn protocol_error(error: Error) -> ErrorData {
     let (code, message) = error.for_client();
-    ErrorData::internal_error(message, Some(json!({"code": code})))
+    let data = Some(json!({"code": code}));
+    match error {
+        Error::Refused(Refusal::NotFound("resource")) => {
+            ErrorData::resource_not_found(message, data)
+        }
+        Error::Refused(
+            Refusal::NotFound(_) | Refusal::InvalidRequest(_) | Refusal::InvalidArguments(_),
+        ) => ErrorData::invalid_params(message, data),
+        _ => ErrorData::internal_error(message, data),
+    }
 }
 
 /// The answer to a read, as the upstream gave it.
-pub fn relayed(answer: Answer) -> Result<CallToolResult, ErrorData> {
+pub fn relayed(answer: Answer) -> Result<ServerResult, ErrorData> {
     match answer {
-        Answer::Mcp(ToolAnswer::Result(result)) => Ok(complete(result)),
+        Answer::Mcp(ToolAnswer::Result(result)) => Ok(complete(result).into()),
+        Answer::Mcp(ToolAnswer::InputRequired(asked)) => {
+            Ok(ServerResult::InputRequiredResult(asked))
+        }
         Answer::Mcp(ToolAnswer::Error(error)) => Err(error),
-        other => Ok(structured(other.to_json(), !other.is_success())),
+        other => Ok(structured(other.to_json(), !other.is_success()).into()),
     }
 }
 
@@ -66,6 +113,19 @@ pub fn outcome(gateway: &Gateway, mut progress: Progress) -> CallToolResult {
             result.meta.get_or_insert_default().insert("countersign/proposal".into(), standing);
             complete(result)
         }
-        _ => structured(progress.to_json(gateway), progress.has_failed()),
+        _ => structured(standing(gateway, &progress), progress.has_failed()),
     }
+}
+
+/// Our own answer about a proposal, with what its upstream asked for, if it did.
+pub fn standing(gateway: &Gateway, progress: &Progress) -> Value {
+    let mut standing = progress.to_json(gateway);
+    let answer = progress.result.as_ref().and_then(|result| result.answer.as_ref());
+    if let Some(Answer::Mcp(ToolAnswer::InputRequired(asked))) = answer
+        && progress.status == Status::Failed
+    {
+        standing["message"] = NOT_CONTINUED.into();
+        standing["input_requests"] = json!(asked.input_requests);
+    }
+    standing
 }

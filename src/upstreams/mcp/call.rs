@@ -1,41 +1,53 @@
-//! Sends one `tools/call`, and says honestly what became of it.
+//! Sends one request, and says honestly what became of it.
 
 use std::sync::Arc;
 
 use rmcp::{
-    ServiceError,
-    model::{
-        CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, JsonObject,
-        ServerResult,
-    },
+    ErrorData, ServiceError,
+    model::{CallToolResult, ClientRequest, GetExtensions, JsonObject, ServerResult},
     service::PeerRequestOptions,
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::{ToolAnswer, connection::Connection, delivery::Delivery, remote};
+use super::{Onlooker, ToolAnswer, connection::Connection, delivery::Delivery, remote};
 use crate::upstreams::exchange::{Attribution, Unanswered};
 
-/// A call with attribution is a real write.
+/// The upstream's result, or its own refusal.
+pub type Answered = Result<ServerResult, ErrorData>;
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Read(Option<&'a Onlooker>),
+    Write(&'a Attribution),
+}
+
 pub async fn send(
     connection: Arc<Connection>,
-    params: CallToolRequestParams,
-    who: Option<&Attribution>,
+    mut request: ClientRequest,
+    purpose: Purpose<'_>,
     deadline: Instant,
-) -> Result<ToolAnswer, Unanswered> {
-    let delivery = Delivery::new(who.is_some());
-    let mut request = CallToolRequest::new(params);
-    request.extensions.insert(delivery.clone());
+) -> Result<Answered, Unanswered> {
     let mut options = PeerRequestOptions::no_options();
-    options.meta = who.map(|who| attribution(who).into());
+    let delivery = match purpose {
+        Purpose::Write(who) => {
+            options.meta = Some(attribution(who).into());
+            Delivery::new(true, None)
+        }
+        Purpose::Read(onlooker) => {
+            options.meta = onlooker.filter(|_| connection.is_stateless()).map(Onlooker::meta);
+            Delivery::new(false, onlooker.map(|it| it.tap(&connection.endpoint.secrets)))
+        }
+    };
+    request.extensions_mut().insert(delivery.clone());
 
     // In a task of its own, so that rmcp forgets the call at its deadline even if the caller left.
     let exchange = tokio::spawn(async move {
         let answer = match exchange(&connection, request, options, deadline).await {
-            Ok(result) => tool_answer(result),
-            Err(error) => refusal(&connection, error),
+            Ok(result) => Ok(result),
+            Err(error) => Err(refusal(&connection, error)?),
         };
         let secrets = &connection.endpoint.secrets;
-        secrets.redact_typed(answer?).map_err(|_| "the answer could not be redacted".to_owned())
+        secrets.redact_typed(answer).map_err(|_| "the answer could not be redacted".to_owned())
     });
     let answer = exchange.await.unwrap_or_else(|_| Err("the call was interrupted".to_owned()));
     answer.map_err(|cause| match delivery.withdraw() {
@@ -54,11 +66,10 @@ fn attribution(who: &Attribution) -> JsonObject {
 /// A bare request, because rmcp's `call_tool` repeats the call when more input is asked for.
 async fn exchange(
     connection: &Connection,
-    request: CallToolRequest,
+    request: ClientRequest,
     options: PeerRequestOptions,
     deadline: Instant,
 ) -> Result<ServerResult, ServiceError> {
-    let request = ClientRequest::CallToolRequest(request);
     let queued = timeout_at(deadline, connection.peer.send_request_with_option(request, options));
     let timeout = connection.endpoint.timeout;
     let mut handle = queued.await.map_err(|_| ServiceError::Timeout { timeout })??;
@@ -66,25 +77,30 @@ async fn exchange(
     handle.await_response().await
 }
 
-fn tool_answer(result: ServerResult) -> Result<ToolAnswer, String> {
-    match result {
-        ServerResult::CallToolResult(result) => Ok(ToolAnswer::Result(result)),
-        ServerResult::InputRequiredResult(result) => Ok(ToolAnswer::InputRequired(result)),
-        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
-            Ok(ToolAnswer::Result(CallToolResult::default()))
+impl TryFrom<Answered> for ToolAnswer {
+    type Error = Unanswered;
+
+    fn try_from(answered: Answered) -> Result<Self, Unanswered> {
+        match answered {
+            Ok(ServerResult::CallToolResult(result)) => Ok(Self::Result(result)),
+            Ok(ServerResult::InputRequiredResult(result)) => Ok(Self::InputRequired(result)),
+            Ok(ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_)) => {
+                Ok(Self::Result(CallToolResult::default()))
+            }
+            Ok(_) => Err(Unanswered::MaybeSent("the answer is not a tool result".to_owned())),
+            Err(error) => Ok(Self::Error(error)),
         }
-        _ => Err("the answer is not a tool result".to_owned()),
     }
 }
 
 /// The upstream's own refusal, or else why there is no answer.
-fn refusal(connection: &Connection, error: ServiceError) -> Result<ToolAnswer, String> {
+fn refusal(connection: &Connection, error: ServiceError) -> Result<ErrorData, String> {
     // It may be the first sign of a server that hangs or has forgotten us.
     connection.signals.check_now.notify_one();
     let cause = connection.diagnose(&error);
     match error {
         _ if remote::is_expired_session(&error) => Err(cause),
-        ServiceError::McpError(error) => Ok(ToolAnswer::Error(error)),
-        _ => remote::http_refusal(&error).map(ToolAnswer::Error).ok_or(cause),
+        ServiceError::McpError(error) => Ok(error),
+        _ => remote::http_refusal(&error).ok_or(cause),
     }
 }

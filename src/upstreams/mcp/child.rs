@@ -1,11 +1,19 @@
 //! The transport to an MCP server that runs as our child process.
 
-use std::{io, path::PathBuf, process::Stdio};
+use std::{
+    collections::HashMap,
+    io,
+    path::PathBuf,
+    process::Stdio,
+    sync::{Arc, Weak},
+};
 
 use anyhow::Context;
 use rmcp::{
     RoleClient,
-    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    model::{
+        ClientJsonRpcMessage, GetMeta, ProgressToken, ServerJsonRpcMessage, ServerNotification,
+    },
     transport::{TokioChildProcess, Transport},
 };
 use tokio::{
@@ -14,7 +22,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::delivery::Delivery;
+use super::{delivery::Delivery, onlooker::Tap};
 use crate::upstreams::{exchange::ANSWER_BYTES_MAX, secrets::Secrets};
 
 const LOG_LINE_BYTES_MAX: u64 = 16 << 10;
@@ -33,6 +41,8 @@ pub struct Program {
 pub struct ChildTransport {
     process: TokioChildProcess,
     lost: CancellationToken,
+    /// All calls share one pipe, and only progress says which it belongs to.
+    taps: HashMap<ProgressToken, Weak<Tap>>,
     _watchdog: Child,
 }
 
@@ -64,7 +74,7 @@ impl Program {
             .process_group(0)
             .spawn()
             .context("cannot run /bin/sh")?;
-        Ok(ChildTransport { process, lost, _watchdog })
+        Ok(ChildTransport { process, lost, taps: HashMap::new(), _watchdog })
     }
 }
 
@@ -99,13 +109,29 @@ impl Transport<RoleClient> for ChildTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let claim = Delivery::of(&message).map_or(Ok(()), |delivery| delivery.claim());
+        let delivery = Delivery::of(&message);
+        if let ClientJsonRpcMessage::Request(request) = &message
+            && let Some(token) = request.request.get_meta().get_progress_token()
+            && let Some(tap) = delivery.as_ref().and_then(|delivery| delivery.tap.as_ref())
+        {
+            self.taps.retain(|_, tap| tap.strong_count() > 0);
+            self.taps.insert(token, Arc::downgrade(tap));
+        }
+        let claim = delivery.map_or(Ok(()), |delivery| delivery.claim());
         let sending = claim.map(|()| self.process.send(message));
         async { sending?.await }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let message = self.process.receive().await;
+        if let Some(ServerJsonRpcMessage::Notification(notice)) = &message
+            && let ServerNotification::ProgressNotification(progress) = &notice.notification
+            && let Some(tap) =
+                self.taps.get(&progress.params.progress_token).and_then(Weak::upgrade)
+            && let Ok(json) = serde_json::to_string(notice)
+        {
+            tap.overhear(&json);
+        }
         if message.is_none() {
             self.lost.cancel();
         }

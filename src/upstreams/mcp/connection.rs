@@ -12,25 +12,23 @@ use anyhow::{Context, anyhow};
 use rmcp::{
     ClientHandler, Peer, RoleClient, ServiceError,
     model::{
-        ClientCapabilities, ClientConfig, Implementation, PaginatedRequestParams, ProtocolVersion,
-        SubscriptionFilter, Tool,
+        ClientCapabilities, ClientConfig, Implementation, ProtocolVersion,
+        ResourceUpdatedNotificationParam,
     },
     service::{
         ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, NotificationContext,
         serve_client_with_lifecycle_and_ct as serve,
     },
 };
-use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
-};
+use tokio::{sync::Notify, time::timeout};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
 
 use super::{
-    McpAddress, McpSettings,
+    Change, McpAddress, McpSettings,
+    changes::Changes,
     child::Program,
     remote::{self, Remote},
 };
@@ -38,7 +36,6 @@ use crate::upstreams::{exchange::ANSWER_BYTES_MAX, secrets::Secrets};
 
 /// Added to the time-out for a handshake: rmcp gives a silent old server ten seconds.
 const HANDSHAKE_ALLOWANCE: Duration = Duration::from_secs(15);
-const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(5);
 
 /// What stays the same from one connection to the next.
 pub struct Endpoint {
@@ -46,6 +43,7 @@ pub struct Endpoint {
     pub timeout: Duration,
     pub secrets: Secrets,
     pub tasks: TaskTracker,
+    pub changes: Changes,
     route: Route,
 }
 
@@ -64,11 +62,12 @@ pub struct Connection {
 }
 
 /// What a connection tells its supervisor.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Signals {
     /// The tools may have changed, or the server may be in trouble.
     pub check_now: Arc<Notify>,
     pub lost: CancellationToken,
+    changes: Changes,
 }
 
 impl ClientHandler for Signals {
@@ -76,6 +75,24 @@ impl ClientHandler for Signals {
         self.check_now.notify_one();
     }
 
+    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.changes.announce(Change::Prompts);
+    }
+
+    async fn on_resource_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.changes.announce(Change::Resources);
+    }
+
+    async fn on_resource_updated(
+        &self,
+        updated: ResourceUpdatedNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        self.changes.announce(Change::Resource(updated.uri));
+    }
+
+    /// It declares nothing. All agents share a session, so an older server's question could reach
+    /// the wrong person.
     fn get_info(&self) -> ClientConfig {
         let us = Implementation::new("countersign", env!("CARGO_PKG_VERSION"));
         ClientConfig::new(ClientCapabilities::default(), us)
@@ -100,7 +117,7 @@ impl Endpoint {
             }
         };
         let secrets = secrets.merge(&own_secrets);
-        Ok(Self { id, timeout, secrets, tasks: TaskTracker::new(), route })
+        Ok(Self { id, timeout, secrets, tasks: TaskTracker::new(), changes: Changes::new(), route })
     }
 
     pub async fn connect(self: &Arc<Self>) -> Result<Connection, String> {
@@ -122,7 +139,8 @@ impl Endpoint {
     }
 
     async fn handshake(self: &Arc<Self>, mode: ClientLifecycleMode) -> anyhow::Result<Connection> {
-        let signals = Signals::default();
+        let changes = self.changes.clone();
+        let signals = Signals { check_now: Arc::default(), lost: Default::default(), changes };
         let close = CancellationToken::new();
         let _close_on_drop = close.clone().drop_guard();
         let service = match &self.route {
@@ -162,6 +180,11 @@ impl Connection {
         self.signals.lost.is_cancelled()
     }
 
+    /// Whether it speaks 2026-07-28 or later.
+    pub fn is_stateless(&self) -> bool {
+        self.peer.peer_info().is_some_and(|server| !server.protocol_version.has_initialize())
+    }
+
     pub fn session_has_expired(&self) -> bool {
         self.session_expired.load(Ordering::Relaxed)
     }
@@ -182,54 +205,5 @@ impl Connection {
             }
             other => other.to_string(),
         })
-    }
-
-    pub async fn list_tools(&self) -> Result<Vec<Tool>, String> {
-        let limit = self.endpoint.timeout;
-        let listed = timeout(limit, self.list_every_page()).await;
-        let listed = listed.unwrap_or(Err(ServiceError::Timeout { timeout: limit }));
-        let tools = listed.map_err(|error| self.diagnose(&error))?;
-        let redacted = self.endpoint.secrets.redact_typed(tools);
-        redacted.map_err(|_| "the list of tools could not be redacted".to_owned())
-    }
-
-    /// rmcp's `list_all_tools` bounds the number of pages, but not their total size.
-    async fn list_every_page(&self) -> Result<Vec<Tool>, ServiceError> {
-        let (mut tools, mut cursor, mut bytes) = (Vec::new(), None, 0);
-        while bytes <= ANSWER_BYTES_MAX {
-            let params = PaginatedRequestParams::default().with_cursor(cursor);
-            let mut page = self.peer.list_tools(Some(params)).await?;
-            cursor = page.next_cursor.take().filter(|cursor| !cursor.is_empty());
-            if cursor.is_none() {
-                tools.extend(page.tools);
-                return Ok(tools);
-            }
-            bytes += serde_json::to_vec(&page).map_or(0, |json| json.len());
-            tools.extend(page.tools);
-        }
-        Err(ServiceError::ResponseTooLarge { max_line_length: ANSWER_BYTES_MAX })
-    }
-
-    /// Never returns. Since 2026-07-28 a server sends change notices only to a subscriber.
-    pub async fn subscribe_to_changes(&self) {
-        let must_subscribe = self.peer.peer_info().is_some_and(|server| {
-            let tools = server.capabilities.tools.as_ref();
-            !server.protocol_version.has_initialize()
-                && tools.is_some_and(|tools| tools.list_changed == Some(true))
-        });
-        if !must_subscribe {
-            return std::future::pending().await;
-        }
-        let filter = SubscriptionFilter::builder().tools_list_changed().build();
-        loop {
-            if let Ok(mut notices) = self.peer.listen(filter.clone()).await {
-                // A change may have come before the subscription.
-                self.signals.check_now.notify_one();
-                while let Ok(Some(_)) = notices.next().await {
-                    self.signals.check_now.notify_one();
-                }
-            }
-            sleep(RESUBSCRIBE_PAUSE).await;
-        }
     }
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rmcp::model::{ClientJsonRpcMessage, GetExtensions};
 
+use super::onlooker::Tap;
+
 /// Travels with a call through rmcp's queues. A transport must claim it just before sending, and
 /// only one claim succeeds, so nothing in between can repeat a call or send it late.
 #[derive(Clone)]
 pub struct Delivery {
     pub is_write: bool,
+    pub tap: Option<Arc<Tap>>,
     stage: Arc<Mutex<Stage>>,
 }
 
@@ -21,8 +24,8 @@ enum Stage {
 }
 
 impl Delivery {
-    pub fn new(is_write: bool) -> Self {
-        Self { is_write, stage: Arc::new(Mutex::new(Stage::Queued)) }
+    pub fn new(is_write: bool, tap: Option<Tap>) -> Self {
+        Self { is_write, tap: tap.map(Arc::new), stage: Arc::new(Mutex::new(Stage::Queued)) }
     }
 
     pub fn of(message: &ClientJsonRpcMessage) -> Option<Self> {

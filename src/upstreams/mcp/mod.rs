@@ -1,23 +1,34 @@
-//! Calls the tools of an MCP server, over stdio or HTTP, in either era of the protocol.
+//! Calls an MCP server, over stdio or HTTP, in either era of the protocol.
 
 mod call;
+mod changes;
 mod child;
 mod connection;
 mod delivery;
+mod lists;
+mod onlooker;
 mod remote;
 mod supervisor;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ErrorData, InputRequiredResult, JsonObject, Tool,
+    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ErrorData,
+    InputRequiredResult, JsonObject, Tool,
 };
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::DropGuard;
 use url::Url;
 
-use self::{connection::Endpoint, supervisor::Supervisor};
+pub use self::{
+    call::Answered,
+    changes::{Change, Changes, Watch},
+    lists::Listed,
+    onlooker::{Notice, Onlooker, Round},
+    remote::{Remote, describe_failure},
+};
+use self::{call::Purpose, connection::Endpoint, supervisor::Supervisor};
 use super::{
     exchange::{Attribution, Unanswered},
     secrets::Secrets,
@@ -90,15 +101,32 @@ impl McpUpstream {
         self.supervisor.connection().await.map(drop)
     }
 
-    /// Calls a tool that changes nothing. It is sent a second time only if its session had expired.
+    pub fn changes(&self) -> &Changes {
+        &self.supervisor.endpoint.changes
+    }
+
+    /// Its prompts, its resources or its resource templates.
+    pub async fn list<T: Listed>(&self) -> Result<Vec<T>, Unanswered> {
+        self.supervisor.connection().await?.list().await.map_err(Unanswered::MaybeSent)
+    }
+
+    /// Calls a tool that changes nothing.
     pub async fn read(&self, tool: &str, arguments: JsonObject) -> Result<ToolAnswer, Unanswered> {
-        let deadline = self.deadline();
-        let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        self.ask(tool_call(tool, arguments), None).await?.try_into()
+    }
+
+    /// Any request that changes nothing. It is sent a second time only if its session had expired.
+    pub async fn ask(
+        &self,
+        request: ClientRequest,
+        onlooker: Option<&Onlooker>,
+    ) -> Result<Answered, Unanswered> {
+        let (deadline, purpose) = (self.deadline(), Purpose::Read(onlooker));
         let connection = self.supervisor.connection().await?;
-        match call::send(connection.clone(), params.clone(), None, deadline).await {
+        match call::send(connection.clone(), request.clone(), purpose, deadline).await {
             Err(first) if connection.session_has_expired() && Instant::now() < deadline => {
                 let Ok(renewed) = self.supervisor.connection().await else { return Err(first) };
-                call::send(renewed, params, None, deadline).await.map_err(|_| first)
+                call::send(renewed, request, purpose, deadline).await.map_err(|_| first)
             }
             answered => answered,
         }
@@ -112,8 +140,10 @@ impl McpUpstream {
         who: &Attribution,
     ) -> Result<ToolAnswer, Unanswered> {
         let deadline = self.deadline();
-        let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        call::send(self.supervisor.connection().await?, params, Some(who), deadline).await
+        let connection = self.supervisor.connection().await?;
+        call::send(connection, tool_call(tool, arguments), Purpose::Write(who), deadline)
+            .await?
+            .try_into()
     }
 
     /// Refuses new calls, lets those under way end, then closes the session or ends the child.
@@ -126,4 +156,9 @@ impl McpUpstream {
     fn deadline(&self) -> Instant {
         Instant::now() + self.supervisor.endpoint.timeout
     }
+}
+
+fn tool_call(tool: &str, arguments: JsonObject) -> ClientRequest {
+    let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+    CallToolRequest::new(params).into()
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
+use futures::{StreamExt, TryStreamExt};
 use http::{HeaderName, HeaderValue, header};
 use rmcp::{
     ServiceError,
@@ -88,12 +89,19 @@ impl StreamableHttpClient for Sender {
         let posted = client
             .post_message_with_response_limits(uri, message, session, token, headers, limits)
             .await;
-        if let (Some(delivery), Err(HttpError::Client(error))) = (delivery, &posted)
+        if let (Some(delivery), Err(HttpError::Client(error))) = (&delivery, &posted)
             && never_left(error)
         {
             delivery.failed_to_connect();
         }
-        posted.map_err(without_url)
+        match (posted.map_err(without_url)?, delivery.and_then(|delivery| delivery.tap)) {
+            (StreamableHttpPostResponse::Sse(events, session), Some(tap)) => {
+                let events = events
+                    .inspect_ok(move |event| event.data.iter().for_each(|json| tap.overhear(json)));
+                Ok(StreamableHttpPostResponse::Sse(events.boxed(), session))
+            }
+            (response, _) => Ok(response),
+        }
     }
 
     async fn delete_session(
@@ -153,10 +161,19 @@ pub fn http_refusal(error: &ServiceError) -> Option<ErrorData> {
     status.starts_with("HTTP 4").then(|| ErrorData::invalid_request(refusal, None))
 }
 
-/// The cause alone; rmcp's own text names Rust types and hides what reqwest found.
 pub fn describe(transport: &DynamicTransportError) -> String {
-    match transport.error.downcast_ref() {
-        Some(HttpError::Client(error)) => crate::upstreams::http::describe(error),
-        _ => transport.error.to_string(),
+    transport.error.downcast_ref().map_or_else(|| transport.error.to_string(), describe_failure)
+}
+
+/// The cause alone; rmcp's own text names Rust types and hides what reqwest found.
+pub fn describe_failure(error: &HttpError) -> String {
+    match error {
+        HttpError::Client(error) => crate::upstreams::http::describe(error),
+        HttpError::AuthRequired(_) => "the credentials were refused (HTTP 401)".to_owned(),
+        HttpError::InsufficientScope(lack) => {
+            let scope = lack.required_scope.as_deref().unwrap_or_default();
+            format!("the credentials lack the scope {scope:?} (HTTP 403)")
+        }
+        other => other.to_string(),
     }
 }

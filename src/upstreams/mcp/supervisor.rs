@@ -81,7 +81,7 @@ impl Supervisor {
 
     pub async fn refresh(&self, connection: &Connection) -> Result<Arc<Vec<Tool>>, String> {
         let turn = self.next_turn();
-        let tools = Arc::new(connection.list_tools().await?);
+        let tools = Arc::new(connection.list::<Tool>().await?);
         self.publish(turn, Listing::Up(tools.clone()));
         Ok(tools)
     }

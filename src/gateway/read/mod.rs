@@ -1,6 +1,10 @@
 //! Reads: checked, logged, and only then made.
 
-use countersign_aggregates::{Actor, Read, Refusal, ensure, scopes::Scopes};
+mod changes;
+mod published;
+mod relay;
+
+use countersign_aggregates::{Actor, Read, Refusal, ensure, policy::Policy, scopes::Scopes};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -122,10 +126,7 @@ impl Gateway {
         let found =
             self.projects().find_map(|project| Some((project, project.databases.get(name)?)));
         let (project, database) = found.ok_or(Refusal::NotFound("database"))?;
-        let address = |policy: &countersign_aggregates::policy::Policy| {
-            policy.upstreams.get(project.name()).map(|upstream| upstream.address)
-        };
-        let active = address(&self.current_catalog().await?.policy) == address(&self.file);
+        let active = self.has_active_address(project.name()).await?;
         ensure(active, Refusal::GenerationDiffers(name.to_owned()))?;
         // Whatever the agent cites, the log also says which commit it could have read.
         record.docs.extend(
@@ -144,12 +145,22 @@ impl Gateway {
         self.record_read(caller.actor(), read, &record).await?;
         Ok(database)
     }
+
+    /// Whether this process reaches the upstream where the active generation says it is.
+    async fn has_active_address(&self, upstream: &str) -> Result<bool, Error> {
+        let address = |policy: &Policy| policy.upstreams.get(upstream).map(|it| it.address);
+        Ok(address(&self.current_catalog().await?.policy) == address(&self.file))
+    }
 }
 
 impl Project {
     pub fn read_scope(&self) -> Scopes {
-        Scopes::one(&format!("read:{}", self.name()))
+        read_scope(self.name())
     }
+}
+
+fn read_scope(upstream: &str) -> Scopes {
+    Scopes::one(&format!("read:{upstream}"))
 }
 
 fn refusal(error: SqlError) -> Refusal {
