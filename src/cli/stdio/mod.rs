@@ -1,8 +1,48 @@
-//! The stdio commands.
+//! `countersign stdio`: a bridge to a running server, for clients that only start local programs.
+
+mod bridge;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, ensure};
+use url::{Host, Url};
+
+use crate::upstreams::mcp::Remote;
+
+const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
+const CONNECT_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Speak MCP on standard streams, and pass it on to a running server
+    Stdio {
+        /// The server's MCP address
+        #[arg(default_value = "http://localhost:7410/mcp")]
+        url: Url,
+        /// Read the agent's token from this file, and not from COUNTERSIGN_TOKEN
+        #[arg(long, value_name = "FILE")]
+        token_file: Option<PathBuf>,
+        /// Trust only the certificates in this file
+        #[arg(long, value_name = "FILE")]
+        ca_file: Option<PathBuf>,
+    },
+}
 
-pub async fn run(command: Command) -> anyhow::Result<()> {
-    match command {}
+pub async fn run(Command::Stdio { url, token_file, ca_file }: Command) -> anyhow::Result<()> {
+    let is_local = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    ensure!(url.scheme() == "https" || is_local, "{url} would expose the token; use https");
+    let token = match token_file {
+        Some(file) => std::fs::read_to_string(&file)
+            .with_context(|| format!("cannot read {}", file.display()))?,
+        None => std::env::var(TOKEN_VARIABLE).ok().with_context(|| {
+            format!("set {TOKEN_VARIABLE} or give --token-file; `countersign token create` makes a token")
+        })?,
+    };
+    let headers = [("Authorization".to_owned(), format!("Bearer {}", token.trim()))];
+    let remote = Remote::new(&url, &headers, ca_file.as_deref(), CONNECT_WITHIN)?;
+    bridge::run(&remote, &url).await
 }
