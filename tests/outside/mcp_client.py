@@ -9,7 +9,9 @@ from typing import Any
 
 import httpx2
 from mcp import Client
+from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import ElicitRequestParams, ElicitResult
 from pydantic import BaseModel
 
 Json = dict[str, Any]
@@ -31,11 +33,14 @@ class Driver:
 
     def __init__(self, stack: AsyncExitStack) -> None:
         self.stack = stack
+        self.questions: list[str] = []
 
     async def handle(self, command: Json) -> object:
         match command["do"]:
             case "connect":
-                return await self.connect(command["url"], command["token"])
+                return await self.connect(command)
+            case "questions":
+                return self.questions
             case "list":
                 return await self.list_tools(None)
             case "call":
@@ -43,10 +48,21 @@ class Driver:
             case other:
                 raise ValueError(f"no command {other}")
 
-    async def connect(self, url: str, token: str) -> str:
-        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=90)
-        await self.stack.enter_async_context(http)
-        client = Client(streamable_http_client(url, http_client=http))
+    async def connect(self, command: Json) -> str:
+        async def person(context: object, params: ElicitRequestParams) -> ElicitResult:
+            self.questions.append(params.message)
+            return ElicitResult.model_validate(command["answer"])
+
+        url, token = command["url"], command["token"]
+        if bridge := command.get("bridge"):
+            env = {"COUNTERSIGN_TOKEN": token}
+            program = StdioServerParameters(command=bridge, args=["stdio", url], env=env)
+            transport: Any = stdio_client(program)
+        else:
+            http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=90)
+            await self.stack.enter_async_context(http)
+            transport = streamable_http_client(url, http_client=http)
+        client = Client(transport, elicitation_callback=person if "answer" in command else None)
         self.client = await self.stack.enter_async_context(client)
         return self.client.protocol_version
 

@@ -1,6 +1,7 @@
 //! Steers a program in `tests/outside` with one JSON line per command.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::Stdio,
@@ -19,8 +20,7 @@ use tokio::{
 
 use super::tool;
 
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside");
-const TYPESCRIPT_FILES: [&str; 4] = ["tsconfig.json", "lines.ts", "browser.ts", "mcp_client.ts"];
+pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside");
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Dropping it closes the program's input, upon which the program clears up and ends.
@@ -60,12 +60,16 @@ pub fn outcome(reply: &Value) -> Result<Value, String> {
 
 /// Compiles beside the installed packages, into a folder named after this checkout's sources.
 fn compile_typescript() -> PathBuf {
-    let sources = TYPESCRIPT_FILES.map(|name| fs::read(Path::new(SOURCES).join(name)).unwrap());
-    let digest = Hash::of(&sources.each_ref().map(Vec::as_slice));
+    let files = fs::read_dir(SOURCES).unwrap().map(|entry| entry.unwrap().path());
+    let sources: BTreeMap<_, _> = files
+        .filter(|path| path.extension() == Some("ts".as_ref()) || path.ends_with("tsconfig.json"))
+        .map(|path| (path.file_name().unwrap().to_owned(), fs::read(&path).unwrap()))
+        .collect();
+    let digest = Hash::of(&sources.values().map(Vec::as_slice).collect::<Vec<_>>());
     let compiled = tool("node").join(format!("drivers-{}", hex::encode(&digest.0[..8])));
     if !compiled.exists() {
         let staging = tempfile::tempdir_in(tool("node")).unwrap();
-        for (name, source) in TYPESCRIPT_FILES.iter().zip(sources) {
+        for (name, source) in sources {
             fs::write(staging.path().join(name), source).unwrap();
         }
         let mut tsc = std::process::Command::new(tool("bin/node"));

@@ -30,15 +30,27 @@ impl McpClient {
     }
 
     pub async fn try_connect(sdk: Sdk, url: &str, token: &str) -> Result<Self, String> {
+        Self::try_connect_with(sdk, json!({"url": url, "token": token})).await
+    }
+
+    /// Beside `url` and `token`: `answer`, which its person gives to every question, and `bridge`,
+    /// the program whose `stdio` command it connects through.
+    pub async fn try_connect_with(sdk: Sdk, mut connection: Value) -> Result<Self, String> {
         let driver = match sdk {
             Sdk::Python => Driver::python("mcp_client"),
             Sdk::TypeScript => Driver::typescript("mcp_client", "client"),
             Sdk::TypeScript2025 => Driver::typescript("mcp_client", "sdk"),
         };
-        let revision = driver.ask(&json!({"do": "connect", "url": url, "token": token})).await?;
+        connection["do"] = "connect".into();
+        let revision = driver.ask(&connection).await?;
         // A client validates the results of only those tools that it has listed.
         driver.ask(&json!({"do": "list"})).await?;
-        Ok(Self { revision: revision.as_str().unwrap().to_owned(), driver })
+        Ok(Self { revision: revision.as_str().unwrap_or_default().to_owned(), driver })
+    }
+
+    /// What its person has been asked so far.
+    pub async fn questions(&self) -> Vec<String> {
+        serde_json::from_value(self.driver.ask(&json!({"do": "questions"})).await.unwrap()).unwrap()
     }
 
     pub async fn list_tools(&self) -> Vec<Value> {

@@ -13,7 +13,10 @@ use axum::{
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
@@ -43,6 +46,8 @@ pub enum Reply {
     /// This status with no body; a redirect points back at this server.
     Status(u16),
     Hang,
+    /// Held back until it is notified.
+    After(Arc<Notify>, Box<Reply>),
     /// Starts an event stream and ends it without an answer.
     Close,
     /// A JSON body that never ends.
@@ -171,6 +176,10 @@ async fn respond(id: &Value, reply: Reply) -> Response {
         }
         Reply::Status(status) => {
             (StatusCode::from_u16(status).unwrap(), [("location", "/mcp")]).into_response()
+        }
+        Reply::After(release, reply) => {
+            release.notified().await;
+            Box::pin(respond(id, *reply)).await
         }
         Reply::Hang => std::future::pending().await,
         Reply::Close => ([("content-type", "text/event-stream")], ": bye\n\n").into_response(),

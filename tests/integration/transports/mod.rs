@@ -21,7 +21,7 @@ use url::Url;
 /// Long enough that only a broken test reaches it.
 const PATIENCE: Duration = Duration::from_secs(60);
 const TOKEN: &str = "s3cr3t/t0ken+value";
-const AWKWARD_ARGUMENTS: &str =
+pub const AWKWARD_ARGUMENTS: &str =
     r#"{"z":1234567890123456789012345678901234567890,"a":"x\u0000y","price":1.10}"#;
 
 fn ada() -> Attribution {
@@ -37,7 +37,7 @@ fn object(value: Value) -> JsonObject {
 }
 
 /// An address that refuses connections for as long as the socket is kept.
-fn closed_port() -> (Url, TcpSocket) {
+pub fn closed_port() -> (Url, TcpSocket) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     (format!("http://{}", socket.local_addr().unwrap()).parse().unwrap(), socket)
