@@ -1,8 +1,11 @@
 //! Passes messages between standard streams and a server, each of them once.
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    io::{BufRead, Read},
+};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use rmcp::{
     ErrorData,
@@ -13,8 +16,7 @@ use rmcp::{
     transport::Transport,
 };
 use serde::Deserialize;
-use tokio::io::AsyncWriteExt;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio::{io::AsyncWriteExt, sync::mpsc};
 use url::Url;
 
 use crate::{
@@ -23,7 +25,7 @@ use crate::{
 };
 
 /// Above the server's own limit, so that the server's refusal is the one that a client sees.
-const LINE_BYTES_MAX: usize = 16 << 20;
+const LINE_BYTES_MAX: u64 = 16 << 20;
 
 /// The requests whose answers are still to come. A subscription has no end to wait for.
 #[derive(Default)]
@@ -31,18 +33,16 @@ struct Awaited(HashSet<RequestId>);
 
 /// Ends when the input has, and every request has its answer.
 pub async fn run(remote: &Remote, url: &Url) -> anyhow::Result<()> {
-    let codec = LinesCodec::new_with_max_length(LINE_BYTES_MAX);
-    let (mut lines, mut output) = (FramedRead::new(tokio::io::stdin(), codec), tokio::io::stdout());
+    let (mut lines, mut output) = (input_lines(), tokio::io::stdout());
     let mut server = remote.transport();
     let (mut sending, mut awaited) = (FuturesUnordered::new(), Awaited::default());
     let (mut client_is_there, mut server_is_there, mut failure) = (true, true, None);
     while !sending.is_empty() || (server_is_there && (client_is_there || !awaited.0.is_empty())) {
         let for_client = tokio::select! {
-            line = lines.next(), if client_is_there => {
+            line = lines.recv(), if client_is_there => {
                 client_is_there = line.is_some();
-                let line = line.transpose().context("cannot read from the client")?;
-                let Some(line) = line.filter(|line| !line.trim().is_empty()) else { continue };
-                match strict_json::parse::<ClientJsonRpcMessage>(line.as_bytes()) {
+                let Some(line) = line.filter(|line| !line.trim_ascii().is_empty()) else { continue };
+                match strict_json::parse::<ClientJsonRpcMessage>(&line) {
                     Ok(message) => {
                         let id = awaited.note_sent(&message);
                         sending.push(server.send(message).map(|sent| (id, sent)));
@@ -75,13 +75,25 @@ pub async fn run(remote: &Remote, url: &Url) -> anyhow::Result<()> {
     }
 }
 
+/// On a thread of its own, since a read of tokio's would keep a failed bridge from exiting.
+fn input_lines() -> mpsc::Receiver<Vec<u8>> {
+    let (lines, received) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let (mut input, mut line) = (std::io::stdin().lock(), Vec::new());
+        while (&mut input).take(LINE_BYTES_MAX).read_until(b'\n', &mut line).is_ok_and(|it| it > 0)
+            && lines.blocking_send(std::mem::take(&mut line)).is_ok()
+        {}
+    });
+    received
+}
+
 /// Refused here, since a duplicate key would not survive the passage.
-fn unreadable(line: &str, error: &serde_json::Error) -> ServerJsonRpcMessage {
+fn unreadable(line: &[u8], error: &serde_json::Error) -> ServerJsonRpcMessage {
     #[derive(Deserialize)]
     struct Request {
         id: RequestId,
     }
-    let id = serde_json::from_str::<Request>(line).ok().map(|request| request.id);
+    let id = serde_json::from_slice::<Request>(line).ok().map(|request| request.id);
     JsonRpcMessage::error(ErrorData::parse_error(error.to_string(), None), id)
 }
 

@@ -1,6 +1,9 @@
 //! `countersign stdio`.
 
+use std::{process::Stdio, time::Duration};
+
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 
 use super::{backend, editor, text, wire::initialize};
 use crate::{
@@ -80,4 +83,19 @@ async fn the_bridge_keeps_arguments_exact_and_refuses_duplicate_keys() {
     assert_eq!((text(&answer(2)["result"]), &answer(3)["error"]["code"]), ("read", &json!(-32700)));
     let [call] = &fake.calls()[..] else { panic!("{printed}") };
     assert_eq!(call.arguments.to_string(), AWKWARD_ARGUMENTS);
+}
+
+#[tokio::test]
+async fn a_bridge_that_cannot_connect_exits_while_its_client_is_still_there() {
+    let (closed, _socket) = closed_port();
+    let mut bridge = binary();
+    bridge
+        .args(["stdio", closed.as_str()])
+        .env("COUNTERSIGN_TOKEN", "unused")
+        .stdin(Stdio::piped());
+    let mut bridge = bridge.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = bridge.stdin.take().unwrap();
+    input.write_all(format!("{}\n", initialize(json!({}))).as_bytes()).await.unwrap();
+    let ended = tokio::time::timeout(Duration::from_secs(60), bridge.wait()).await;
+    assert_eq!(ended.expect("it is still running").unwrap().code(), Some(1));
 }

@@ -131,3 +131,21 @@ async fn an_older_client_may_answer_at_another_replica_and_no_other_agent_may() 
     let [response] = &events.all().await[..] else { panic!() };
     assert_eq!((text(&response["result"]), fake.calls().len()), ("edited", 1));
 }
+
+#[tokio::test]
+async fn one_question_shows_and_covers_a_whole_group() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config_with_rule("mode: confirm")).await;
+    let (_, agent) = world.alice().await;
+    let client = asker(&agent);
+    for (answer, status) in [(json!({"action": "decline"}), "cancelled"), (yes(), "succeeded")] {
+        let calls = agent.set_quotas(&["north", "south"], 5).await;
+        let call = json!({"name": "confirm_action", "arguments": {"approval_id": id(&calls[1])}});
+        let asked = client.result("tools/call", call.clone()).await;
+        let question = asked["inputRequests"]["confirm"]["params"]["message"].to_string();
+        assert!(question.contains("north") && question.contains("south"), "{asked}");
+        client.result("tools/call", answering(&call, &asked, answer)).await;
+        assert_eq!([agent.status(&calls[0]).await, agent.status(&calls[1]).await], [status; 2]);
+    }
+    assert_eq!(quota.writes().len(), 2);
+}
