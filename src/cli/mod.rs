@@ -5,6 +5,7 @@ mod audit;
 mod check;
 mod custody;
 pub mod demo;
+mod follow;
 pub mod home;
 mod init;
 mod owners;
@@ -45,6 +46,8 @@ enum Command {
     Apply,
     /// Validate the config and the API descriptions, and try each upstream
     Check,
+    /// Keep an independent, verified mirror of a server's log
+    Follow(Box<follow::Args>),
     /// Print the ledger's verifier key
     Key,
     #[command(flatten)]
@@ -83,6 +86,7 @@ pub async fn main() -> ExitCode {
 async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(args) => demo::run(args).await,
+        Command::Follow(args) => follow::run(*args).await,
         Command::Init => init::run(config).await,
         Command::Serve(args) => serve::run(config, args).await,
         Command::Check => check::run(config).await,

@@ -46,8 +46,9 @@ impl Server {
         listener: TcpListener,
     ) -> anyhow::Result<Self> {
         require_secrets_out_of_reach(&config)?;
+        let receivers = notify::Receivers::of(&config)?;
         let gateway = Gateway::start(Arc::new(config), ledger).await?;
-        gateway.in_background(notify::start(gateway.config.clone(), gateway.identity.clone())?);
+        receivers.start(&gateway).await?;
         gateway.in_background(audit::custody::keep_forever(
             gateway.config.clone(),
             gateway.ledger.clone(),
