@@ -49,6 +49,7 @@ impl Server {
         let receivers = notify::Receivers::of(&config)?;
         let gateway = Gateway::start(Arc::new(config), ledger).await?;
         receivers.start(&gateway).await?;
+        gateway.in_background(audit::search::summarise_forever(gateway.clone()));
         gateway.in_background(audit::custody::keep_forever(
             gateway.config.clone(),
             gateway.ledger.clone(),

@@ -119,6 +119,7 @@ async fn only_auditors_read_the_feed_and_their_token_does_nothing_else() {
     for token in [world.feed_token("alice").await, world.agent("olga", "helper").await.token] {
         assert_eq!(ask(&token, &tile).await.refusal(), (403, "insufficient_scope"));
     }
+    assert_eq!(ask(&follower.token, "/audit").await.status, 403);
     let as_agent = Agent { url: world.url.clone(), token: follower.token.clone() };
     let call = crate::support::quota::set_call(json!({"project": "work", "limit": 1}));
     assert!(as_agent.reply("prepare_call", call).await.text.contains("insufficient_scope"));

@@ -1,5 +1,6 @@
 //! What leaves the ledger for others: messages, mirrors, witnesses and the audit page.
 
+mod audit_page;
 mod inbox;
 mod mail;
 mod messages;
