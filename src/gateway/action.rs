@@ -134,8 +134,8 @@ impl Action {
             Kind::Tool { backend, .. } => {
                 let arguments = checked.as_object().cloned().unwrap_or_default();
                 match write {
-                    Some(who) => backend.mcp.write(&self.name, arguments, who).await,
-                    None => backend.mcp.read(&self.name, arguments).await,
+                    Some(who) => Box::pin(backend.mcp.write(&self.name, arguments, who)).await,
+                    None => Box::pin(backend.mcp.read(&self.name, arguments)).await,
                 }
                 .map(Answer::Mcp)
             }

@@ -219,7 +219,7 @@ impl Gateway {
             .record(Entry::new(caller.actor(), id, GroupChange::Submitted).with(summary))
             .await?;
         let approved =
-            submitted.state.groups.get(id).and_then(|it| it.with_status(Status::Approved).next());
+            submitted.group.as_ref().and_then(|it| it.with_status(Status::Approved).next());
         if let Some(call) = approved {
             self.resume(caller, call.id()).await?;
         }

@@ -1,6 +1,9 @@
 //! Every action that can be called: what the upstreams offer, under the active generation.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use countersign_aggregates::{
     Hash, Refusal, State,
@@ -10,6 +13,9 @@ use countersign_aggregates::{
 
 use super::{Action, DocVersion, Docs, Gateway, Kind, Upstream, names};
 use crate::ledger::Fault;
+
+/// `countersign check` lists them all.
+const WARNINGS_MAX: usize = 20;
 
 pub struct Catalog {
     pub generation: u64,
@@ -72,7 +78,7 @@ impl Gateway {
         if let Some(catalog) = current() {
             return Ok(catalog);
         }
-        let _alone = self.rebuilding.lock().await;
+        let mut warned = self.rebuilding.lock().await;
         if let Some(catalog) = current() {
             return Ok(catalog);
         }
@@ -80,6 +86,9 @@ impl Gateway {
         let policy = policy.ok_or_else(|| Fault::unavailable("no generation has been applied"))?;
         let catalog = Arc::new(Catalog::build(policy, &self.file, &state.control, &self.upstreams));
         self.catalog.store(Some(catalog.clone()));
+        let warnings: BTreeSet<_> = catalog.idle_rules().chain(catalog.broken_actions()).collect();
+        warnings.difference(&warned).take(WARNINGS_MAX).for_each(|it| tracing::warn!("{it}"));
+        *warned = warnings;
         Ok(catalog)
     }
 

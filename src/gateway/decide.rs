@@ -8,10 +8,7 @@ use countersign_aggregates::{
 };
 use serde::Deserialize;
 
-use super::{
-    Gateway,
-    records::{RequestRecord, Words},
-};
+use super::{Gateway, records::Words};
 use crate::ledger::{Entry, Error, Recorded};
 
 /// How long a decision's answer waits for the outcome of what it sent.
@@ -47,6 +44,12 @@ pub struct Decision {
     /// Sends what this approves, without waiting for its agent to resume it.
     #[serde(default)]
     pub send_now: bool,
+}
+
+/// The one part of a request's record that a vote needs.
+#[derive(Deserialize)]
+struct Targeted {
+    target: Option<String>,
 }
 
 impl Chosen {
@@ -85,7 +88,7 @@ impl Gateway {
                 calls.into_iter().map(|call| GroupChange::Investigated { call, finding }).collect()
             }
         };
-        self.change_group(actor, first, changes, Some(reason)).await
+        Box::pin(self.change_group(actor, first, changes, Some(reason))).await
     }
 
     /// Records changes to the group of proposal `id`, which may have left live state.
@@ -107,9 +110,9 @@ impl Gateway {
         for (decision, change) in
             self.ledger.record_all(entries.collect()).await?.into_iter().zip(&changes)
         {
-            let Recorded { event, state } = decision?;
-            match state.groups.get(group.id) {
-                Some(live) => group = Group::clone(live),
+            let Recorded { event, group: live } = decision?;
+            match live {
+                Some(live) => group = Arc::unwrap_or_clone(live),
                 None => group.apply(&event, change),
             }
         }
@@ -134,7 +137,7 @@ impl Gateway {
         };
         let (vote, after, id) = match self.ledger.consult(rehearse).await {
             Err(Error::Refused(Refusal::NotFound(_))) => {
-                return Err(self.why_closed(actor, first).await);
+                return Err(Box::pin(self.why_closed(actor, first)).await);
             }
             rehearsed => rehearsed?,
         };
@@ -166,18 +169,18 @@ impl Gateway {
             None => {
                 drop(turn);
                 let voted = self.ledger.record(vote).await?;
-                let sending = voted.state.groups.get(id).filter(|group| sends(group));
+                let sending = voted.group.as_ref().filter(|group| sends(group));
                 let sending =
                     sending.map(|_| self.tasks.spawn(self.clone().execute_in_turn(id, starter)));
                 (voted, sending)
             }
         };
         let Some(sending) = sending else {
-            return Ok(recorded.state.groups.get(id).cloned().ok_or(Refusal::NotFound("group"))?);
+            return Ok(recorded.group.ok_or(Refusal::NotFound("group"))?);
         };
         match tokio::time::timeout(OUTCOME_WITHIN, sending).await {
             Ok(Ok(Ok(Some(group)))) => Ok(group),
-            _ => Ok(self.any_history(id).await?.group),
+            _ => Ok(Box::pin(self.any_history(id)).await?.group),
         }
     }
 
@@ -210,7 +213,7 @@ impl Gateway {
 
     async fn require_typed_targets(&self, group: &Group, calls: &[Chosen]) -> Result<(), Error> {
         for chosen in calls {
-            let request: RequestRecord =
+            let request: Targeted =
                 self.ledger.live_content(group.call(chosen.id)?.request).await?;
             ensure(
                 request.target.is_none() || request.target == chosen.typed,

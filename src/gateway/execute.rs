@@ -189,7 +189,7 @@ impl Gateway {
                 self.upstreams.contains_key(upstream),
                 Refusal::GenerationDiffers(name.clone()),
             )?;
-            self.refresh(upstream).await.map_err(Refusal::UpstreamUnavailable)?;
+            Box::pin(self.refresh(upstream)).await.map_err(Refusal::UpstreamUnavailable)?;
             let catalog = self.current_catalog().await?;
             if let Some(differs @ Refusal::GenerationDiffers(_)) =
                 catalog.get(upstream, name).and_then(|it| it.blocked.clone())

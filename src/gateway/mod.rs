@@ -64,7 +64,8 @@ pub struct Inner {
     /// The policy in this process's file, which may not be the active one.
     file: Policy,
     catalog: ArcSwapOption<Catalog>,
-    rebuilding: tokio::sync::Mutex<()>,
+    /// Held while the catalog is built. It keeps the warnings that have been given.
+    rebuilding: tokio::sync::Mutex<std::collections::BTreeSet<String>>,
     limiter: DefaultKeyedRateLimiter<Id>,
     /// Held while this process drafts or sends a group's calls.
     running: locks::Locks<Id>,
@@ -140,7 +141,7 @@ impl Gateway {
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        self.tasks.spawn(work(self.clone())).await.map_err(Fault::unavailable)?
+        self.tasks.spawn(Box::pin(work(self.clone()))).await.map_err(Fault::unavailable)?
     }
 
     pub fn approval_url(&self, proposal: Id) -> String {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     identity::Caller,
-    ledger::{Entry, Error, Fault, Recorded, new_id},
+    ledger::{Entry, Error, Fault, new_id},
 };
 
 const GROUP_NAME_BYTES_MAX: usize = 200;
@@ -42,7 +42,7 @@ impl Gateway {
                         drop(gateway.ledger.sync().await?)
                     }
                     Err(Error::Refused(Refusal::Duplicate(id))) => {
-                        return gateway.rejoin(&caller, id).await;
+                        return Box::pin(gateway.rejoin(&caller, id)).await;
                     }
                     done => return done,
                 }
@@ -77,16 +77,15 @@ impl Gateway {
             };
             recorded = match self.ledger.record(drafted.entry(self, group, id)?).await {
                 // It was cancelled meanwhile, or an identical call got there first.
-                Err(Error::Refused(_)) => return self.progress(caller.actor(), id).await,
+                Err(Error::Refused(_)) => return Box::pin(self.progress(caller.actor(), id)).await,
                 recorded => recorded?,
             };
             draft = Some(drafted.record);
         }
-        let Recorded { state, event } = recorded;
-        let group = state.groups.get(group).ok_or(Refusal::NotFound("group"))?.clone();
-        let progress = Progress::fresh(group, id, request, draft, event.time)?;
+        let group = recorded.group.ok_or(Refusal::NotFound("group"))?;
+        let progress = Progress::fresh(group, id, request, draft, recorded.event.time)?;
         if progress.status == Status::Approved {
-            return self.resume(caller, id).await;
+            return Box::pin(self.resume(caller, id)).await;
         }
         Ok(progress)
     }
@@ -100,7 +99,11 @@ impl Gateway {
         };
         let call = &progress.call;
         if progress.status.is_waiting() && !call.draft_passed() {
-            self.draft_again(caller.actor(), id).await?;
+            match self.draft_again(caller.actor(), id).await {
+                // The first call was still under way, and has moved on.
+                Err(Error::Refused(Refusal::WrongStatus(_))) => {}
+                drafted => drafted?,
+            }
         } else if call.mode != Mode::Open {
             return Ok(progress);
         }

@@ -95,7 +95,7 @@ impl Gateway {
             let mut decisions = self.record_outcome(entries).await?.into_iter();
             let finished = decisions.next().and_then(Result::ok);
             match decisions.next() {
-                None => return Ok(finished.and_then(|it| it.state.groups.get(group).cloned())),
+                None => return Ok(finished.and_then(|it| it.group)),
                 Some(next) => {
                     match next.ok().and_then(|started| Permit::for_start(&started, calls)) {
                         Some(next) => permit = next,
@@ -154,8 +154,7 @@ impl Gateway {
         let Ready { call, action, mut request, drafted, .. } = ready;
         let not_sent = |fault: Fault| Unanswered::NotSent(Error::from(fault).for_client().1);
         let Some(action) = action else {
-            return self
-                .apply_approved_change(call.id(), &request)
+            return Box::pin(self.apply_approved_change(call.id(), &request))
                 .await
                 .map(|()| (Outcome::Succeeded, None));
         };

@@ -115,11 +115,6 @@ impl Gateway {
         if let Err(error) = self.note_offer(upstream).await {
             tracing::warn!("{upstream}: its actions could not be recorded: {error}");
         }
-        let Ok(catalog) = self.current_catalog().await else { return };
-        let warnings = catalog.idle_rules().chain(catalog.broken_actions());
-        for warning in warnings.filter(|it| it.starts_with(&format!("{upstream}: "))).take(20) {
-            tracing::warn!("{warning}");
-        }
     }
 
     /// The file vouches for a project as it is first seen, and for each tool as it is first seen.

@@ -22,6 +22,7 @@ use crate::proof::{
 pub struct Staged {
     pub first: u64,
     pub previous: Hash,
+    before: State,
     pub after: Chain,
     pub entries: Vec<Vec<u8>>,
     pub contents: Vec<(u64, Arc<Sealed>)>,
@@ -35,6 +36,7 @@ impl Staged {
         Self {
             first: chain.size(),
             previous: chain.tree.last_leaf(),
+            before: chain.state.clone(),
             after: chain.clone(),
             entries: Vec::new(),
             contents: Vec::new(),
@@ -46,32 +48,48 @@ impl Staged {
 
     /// A refusal leaves the batch as it was.
     pub async fn add(&mut self, entry: &Entry, now: Time, keys: &Keys) -> Result<Decision, Fault> {
-        let recorded = match decide(&self.after.state, entry, now).await? {
-            Ok(recorded) => recorded,
-            refused => return Ok(refused),
+        let key = self.after.state.control.key;
+        let event = match decide(&mut self.after.state, entry, now).await? {
+            Ok(event) => event,
+            Err(refusal) => return Ok(Err(refusal)),
         };
-        let Recorded { event, state } = &recorded;
-        let key = keys.signing(self.after.key_for(event))?;
-        let signed = leaf::sign(event, self.after.tree.last_leaf(), &key);
+        // The first event names its own key, and a rotation is signed by the key that it retires.
+        let key =
+            keys.signing(if event.index == 0 { self.after.state.control.key } else { key })?;
+        let signed = leaf::sign(&event, self.after.tree.last_leaf(), &key);
         if signed.len() > ENTRY_BYTES_MAX {
+            self.take_back_last_decision()?;
             return Ok(Err(Refusal::TooLarge { what: "The event", limit: ENTRY_BYTES_MAX }));
         }
         self.after.tree.push(leaf_hash(&signed));
-        self.after.state = state.clone();
         self.entries.push(signed);
         self.contents.extend(entry.sealed.clone().map(|sealed| (event.index, sealed)));
         self.destroyed.extend(&entry.destroys);
-        self.rows.fold(event, state);
+        self.rows.fold(&event, &self.after.state);
         self.needs_anchor |= event.change.needs_anchor();
-        Ok(Ok(recorded))
+        Ok(Ok(Recorded { group: self.after.state.groups.get(event.stream).cloned(), event }))
+    }
+
+    /// Rare enough to do by replaying the batch, which spares every other command a copy.
+    fn take_back_last_decision(&mut self) -> Result<(), Fault> {
+        self.after.state = self.before.clone();
+        for entry in &self.entries {
+            self.after.state.apply(&leaf::parse(entry).map_err(Fault::unavailable)?.event);
+        }
+        Ok(())
     }
 }
 
-async fn decide(before: &State, entry: &Entry, now: Time) -> Result<Decision, Fault> {
-    let decided = Mutex::new(None);
+/// Applies the event to the state, unless the command is refused.
+async fn decide(
+    state: &mut State,
+    entry: &Entry,
+    now: Time,
+) -> Result<Result<Event, Refusal>, Fault> {
+    let (state, decided) = (Mutex::new(Some(state)), Mutex::new(None));
     let services = Services { now, assertions: check_assertion };
     // No queries: they would run before the real commit.
-    let framework = CqrsFramework::new(Staging { before, decided: &decided }, Vec::new(), services);
+    let framework = CqrsFramework::new(Staging { state, decided: &decided }, Vec::new(), services);
     match framework.execute("", entry.command.clone()).await {
         Ok(()) => decided.lock().take().map(Ok).ok_or_else(|| Fault::unavailable("no event came")),
         Err(AggregateError::UserError(refusal)) => Ok(Err(refusal)),
@@ -79,41 +97,42 @@ async fn decide(before: &State, entry: &Entry, now: Time) -> Result<Decision, Fa
     }
 }
 
-/// An event store for one command, which holds its event for the writer to commit with others.
+/// An event store for one command. It lends out the batch's state, and holds the event for the
+/// writer to commit with others.
 struct Staging<'a> {
-    before: &'a State,
-    decided: &'a Mutex<Option<Recorded>>,
+    state: Mutex<Option<&'a mut State>>,
+    decided: &'a Mutex<Option<Event>>,
 }
 
-struct Loaded(State);
+struct Lent<'a>(&'a mut State);
 
-impl AggregateContext<State> for Loaded {
+impl AggregateContext<State> for Lent<'_> {
     fn aggregate(&mut self) -> &mut State {
-        &mut self.0
+        self.0
     }
 }
 
 type Envelopes = Result<Vec<EventEnvelope<State>>, AggregateError<Refusal>>;
 
-impl EventStore<State> for Staging<'_> {
-    type AC = Loaded;
+impl<'a> EventStore<State> for Staging<'a> {
+    type AC = Lent<'a>;
 
     /// Live state stands for every earlier event.
     async fn load_events(&self, _: &str) -> Envelopes {
         Ok(Vec::new())
     }
 
-    async fn load_aggregate(&self, _: &str) -> Result<Loaded, AggregateError<Refusal>> {
-        Ok(Loaded(self.before.clone()))
+    async fn load_aggregate(&self, _: &str) -> Result<Lent<'a>, AggregateError<Refusal>> {
+        self.state.lock().take().map(Lent).ok_or(AggregateError::AggregateConflict)
     }
 
     async fn commit(
         &self,
         mut events: Vec<Event>,
-        after: Loaded,
+        _: Lent<'a>,
         _: HashMap<String, String>,
     ) -> Envelopes {
-        *self.decided.lock() = events.pop().map(|event| Recorded { event, state: after.0 });
+        *self.decided.lock() = events.pop();
         Ok(Vec::new())
     }
 }

@@ -16,7 +16,9 @@ mod writer;
 use std::sync::Arc;
 
 pub use clock::Clock;
-use countersign_aggregates::{Actor, Command, Event, Id, Intent, Refusal, State, Time};
+use countersign_aggregates::{
+    Actor, Command, Event, Id, Intent, Refusal, State, Time, group::Group,
+};
 pub use error::{Error, Fault};
 use keys::{Keys, Sealed};
 pub use open::{Location, Recovery};
@@ -67,11 +69,12 @@ impl Entry {
     }
 }
 
-/// A durable event, and the state just after it.
+/// A durable event.
 #[derive(Clone, Debug)]
 pub struct Recorded {
     pub event: Event,
-    pub state: State,
+    /// Its group just after it, if that was in live state.
+    pub group: Option<Arc<Group>>,
 }
 
 pub type Decision = Result<Recorded, Refusal>;

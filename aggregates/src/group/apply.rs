@@ -98,7 +98,9 @@ impl Group {
             result: None,
             finding: None,
             touched: event.index,
+            digest: Hash::default(),
         };
+        call.update_digest();
         call.renew_deadline(event.time);
         self.calls.push(call);
     }
@@ -176,6 +178,7 @@ impl Call {
                 self.wait_again(event.time);
             }
         }
+        self.update_digest();
     }
 
     fn wait_again(&mut self, now: Time) {

@@ -107,6 +107,7 @@ pub struct Call {
     pub finding: Option<Finding>,
     /// The index of the last event that changed it.
     pub touched: u64,
+    digest: Hash,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -205,8 +206,12 @@ impl Call {
     /// Names the request, the draft and the policy. It is made of salted hashes, so it reveals
     /// nothing and outlives erasure.
     pub fn digest(&self) -> Hash {
+        self.digest
+    }
+
+    fn update_digest(&mut self) {
         let draft = self.draft.map(|draft| (draft.content, draft.fingerprint));
-        Hash::of_json("countersign/1 digest", &(&self.proposal, self.request, draft))
+        self.digest = Hash::of_json("countersign/1 digest", &(&self.proposal, self.request, draft));
     }
 
     pub fn seen(&self) -> Seen {
