@@ -39,8 +39,15 @@ impl Config {
         for backend in &self.backends {
             let words = backend.command.iter().flatten().chain(&backend.url);
             let words: Vec<_> = words.map(Template::expand).collect::<Result<_, _>>()?;
+            let published = (&backend.published_prompts, &backend.published_resources);
             let upstream = UpstreamPolicy {
-                address: address(&json!([words, backend.cwd, backend.env, backend.headers])),
+                address: address(&json!([
+                    words,
+                    backend.cwd,
+                    backend.env,
+                    backend.headers,
+                    published
+                ])),
                 run: Run::OnResume,
                 published_tools: backend.published_tools.clone(),
                 tool_rules: backend.tool_rules.clone(),

@@ -6,14 +6,15 @@ use countersign_aggregates::{
     Actor, Id, Mode, Refusal, Time,
     group::{Call, Group, GroupChange, Outcome, Status},
 };
+use rmcp::model::InputRequiredResult;
 use serde_json::{Value, json};
 
 use super::{
     Gateway,
     history::History,
-    records::{DraftRecord, RequestRecord, ResultRecord, Words, without_nulls},
+    records::{Answer, DraftRecord, RequestRecord, ResultRecord, Words, without_nulls},
 };
-use crate::ledger::Error;
+use crate::{ledger::Error, upstreams::mcp::ToolAnswer};
 
 /// Contents that were erased are absent.
 pub struct Progress {
@@ -133,6 +134,11 @@ impl Progress {
             Status::Failed if self.call.outcome == Some(Outcome::NotSent) => {
                 "Not applied: the upstream could not be reached. Propose it again if it is still wanted."
             }
+            Status::Failed if self.input_asked().is_some() => {
+                "The upstream asked for more input, which the approval does not cover, so the call \
+                 was not continued. Put what it asks for in the arguments and call the tool again. \
+                 That needs a new approval."
+            }
             Status::Failed => {
                 "The upstream refused it. Read its answer before you propose anything else."
             }
@@ -156,6 +162,13 @@ impl Progress {
             _ => "It is being sent. Call approval_status for the outcome.",
         };
         text.to_owned()
+    }
+
+    fn input_asked(&self) -> Option<&InputRequiredResult> {
+        match self.result.as_ref()?.answer.as_ref()? {
+            Answer::Mcp(ToolAnswer::InputRequired(asked)) => Some(asked),
+            _ => None,
+        }
     }
 
     fn waiting_for(&self) -> String {
@@ -210,6 +223,7 @@ impl Progress {
             "repeats_unknown": call.proposal.repeats,
             "reason": self.reason,
             "finding": call.finding,
+            "input_requests": self.input_asked().map(|asked| &asked.input_requests),
             "draft": self.draft.as_ref().map(DraftRecord::to_json),
             "result": self.result.as_ref().map(ResultRecord::to_json),
         }))

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     client::Client,
     confirmation,
-    results::{Failure, outcome, standing, structured},
+    results::{Failure, outcome, structured},
     tasks,
 };
 use crate::{
@@ -155,7 +155,7 @@ async fn status(gateway: &Gateway, caller: &Caller, mut it: Arguments) -> Result
     match (it.optional::<Id>("approval_id")?, it.optional::<Id>("group_id")?) {
         (Some(id), None) => {
             let history = gateway.status(caller, id, false, wait).await?;
-            let mut status = standing(gateway, &gateway.progress_in(&history, id).await?);
+            let mut status = gateway.progress_in(&history, id).await?.to_json(gateway);
             if observes {
                 status["observation"] = gateway.observe(caller.actor(), id).await?.to_json();
             }

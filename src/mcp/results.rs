@@ -1,6 +1,6 @@
 //! Answers as MCP results. Their text repeats whatever their structured content says.
 
-use countersign_aggregates::{Refusal, group::Status};
+use countersign_aggregates::Refusal;
 use rmcp::{
     ErrorData,
     model::{CallToolResult, ContentBlock, ResultType, ServerResult},
@@ -16,10 +16,6 @@ use crate::{
     ledger::{Error, Fault},
     upstreams::mcp::ToolAnswer,
 };
-
-const NOT_CONTINUED: &str = "The upstream asked for more input, which the approval does not \
-    cover, so the call was not continued. Put what it asks for in the arguments and call the tool \
-    again. That needs a new approval.";
 
 pub enum Failure {
     Ours(Error),
@@ -113,19 +109,6 @@ pub fn outcome(gateway: &Gateway, mut progress: Progress) -> CallToolResult {
             result.meta.get_or_insert_default().insert("countersign/proposal".into(), standing);
             complete(result)
         }
-        _ => structured(standing(gateway, &progress), progress.has_failed()),
+        _ => structured(progress.to_json(gateway), progress.has_failed()),
     }
-}
-
-/// Our own answer about a proposal, with what its upstream asked for, if it did.
-pub fn standing(gateway: &Gateway, progress: &Progress) -> Value {
-    let mut standing = progress.to_json(gateway);
-    let answer = progress.result.as_ref().and_then(|result| result.answer.as_ref());
-    if let Some(Answer::Mcp(ToolAnswer::InputRequired(asked))) = answer
-        && progress.status == Status::Failed
-    {
-        standing["message"] = NOT_CONTINUED.into();
-        standing["input_requests"] = json!(asked.input_requests);
-    }
-    standing
 }
