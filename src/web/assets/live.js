@@ -63,7 +63,7 @@ export function follow(live, updated) {
 
   document.querySelector("#held button")?.addEventListener("click", () => held && show(held));
   document.addEventListener("visibilitychange", connect);
-  addEventListener("beforeunload", () => events?.close());
+  addEventListener("pagehide", () => events?.close());
   addEventListener("pageshow", connect);
   connect();
 }

@@ -9,6 +9,7 @@ use super::{
     evidence::{Draft, Excerpt, Raw, Sent, request_text},
     fields::Field,
     form::Powers,
+    heading::Heading,
     timeline::{self, Timeline},
     visible::Text,
     wording::{self, Badge, Effect, When},
@@ -17,7 +18,7 @@ use crate::{
     gateway::{
         DocVersion, Gateway,
         history::{Contents, History},
-        records::{DraftRecord, RequestRecord, ResultRecord, plain},
+        records::{DraftRecord, RequestRecord, ResultRecord},
     },
     ledger::{Error, Fault},
 };
@@ -27,41 +28,9 @@ const RAW_BYTES_ALONE: usize = 128 << 10;
 const RAW_BYTES_AMONG_OTHERS: usize = 4 << 10;
 /// Once a page has opened this much of results, it only links to the others.
 const RESULT_BYTES_MAX: usize = 16 << 20;
+/// And once it shows this much of requests and drafts, it only links to further calls.
+const EVIDENCE_BYTES_MAX: usize = 1 << 20;
 const NAMES_MAX: usize = 8;
-const RESOURCE_CHARS_MAX: usize = 80;
-
-/// Enough to recognise a call.
-pub struct Heading {
-    pub title: Text,
-    pub upstream: Text,
-    pub action: Text,
-    pub environment: Option<Text>,
-    pub resources: Vec<Text>,
-    pub requester: Text,
-    /// None where a person proposed it, or its name was erased.
-    pub client: Option<Text>,
-}
-
-impl Heading {
-    pub fn new(call: &Call, request: Option<&RequestRecord>, requester: String) -> Self {
-        let resources = request.iter().flat_map(|it| &it.resources).map(|(pointer, value)| {
-            let text = format!("{} {}", pointer.trim_start_matches('/'), plain(value));
-            match text.char_indices().nth(RESOURCE_CHARS_MAX) {
-                Some((cut, _)) => format!("{}… (cut short)", &text[..cut]).into(),
-                None => text.into(),
-            }
-        });
-        Self {
-            title: request.and_then(|it| it.label.as_ref()).unwrap_or(&call.proposal.action).into(),
-            upstream: (&call.proposal.upstream).into(),
-            action: (&call.proposal.action).into(),
-            environment: request.and_then(|it| it.environment.as_ref()).map(Text::from),
-            resources: resources.collect(),
-            requester: requester.into(),
-            client: call.proposed_by.agent().and(request).map(|it| (&it.client).into()),
-        }
-    }
-}
 
 pub struct Card {
     pub id: Id,
@@ -145,12 +114,24 @@ pub struct Cards<'a> {
     now: Time,
     raw_bytes_max: usize,
     result_bytes: usize,
+    evidence_bytes: usize,
 }
 
 impl<'a> Cards<'a> {
     pub fn new(gateway: &'a Gateway, viewer: Actor, count: usize) -> Self {
         let raw_bytes_max = if count == 1 { RAW_BYTES_ALONE } else { RAW_BYTES_AMONG_OTHERS };
-        Self { gateway, viewer, now: gateway.ledger.now(), raw_bytes_max, result_bytes: 0 }
+        Self {
+            gateway,
+            viewer,
+            now: gateway.ledger.now(),
+            raw_bytes_max,
+            result_bytes: 0,
+            evidence_bytes: 0,
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.evidence_bytes < EVIDENCE_BYTES_MAX
     }
 
     pub async fn card(&mut self, history: &History, call: &Call) -> Result<Card, Error> {
@@ -178,16 +159,20 @@ impl<'a> Cards<'a> {
         let voters: Vec<_> = call.votes.iter().map(|vote| vote.person).collect();
         let words =
             |at: Option<_>| at.map(|at| timeline::words(history, &contents, at)).transpose();
+        let heading = Heading::new(call, request.as_ref(), requester);
+        let request = request.map(|record| Request::new(record, excerpt));
+        let raws = request.iter().map(|it| &it.raw).chain(draft.iter().flat_map(|it| &it.raw));
+        self.evidence_bytes += raws.map(|raw| raw.bytes).sum::<usize>();
         Ok(Card {
             id,
             digest: call.digest(),
             status,
             badge: Badge::of(call, status),
-            heading: Heading::new(call, request.as_ref(), requester),
+            heading,
             effect,
             powers: Powers::of(gateway, history, call, self.viewer).await?,
             erased_by: history.erased_by(call.request.index).map(|event| event.index),
-            request: request.map(|record| Request::new(record, excerpt)),
+            request,
             draft,
             sent: self.sent(history, call, excerpt).await?,
             explanation: words(explanation)?,
@@ -290,6 +275,7 @@ impl Card {
     /// Whether it may be ticked along with others in one tap. What is grave or unusual may not.
     pub fn is_routine(&self) -> bool {
         let unusual = self.call.changed || self.call.proposal.repeats.is_some();
-        self.powers.approve && self.effect != Effect::Delete && self.target().is_none() && !unusual
+        let mild = matches!(self.effect, Effect::Change | Effect::Create);
+        self.powers.approve && mild && self.target().is_none() && !unusual
     }
 }

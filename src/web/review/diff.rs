@@ -7,16 +7,15 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::{
-    fields::{Field, Folded, flatten, literal},
+    fields::{Field, Folded, IDENTIFYING, flatten, literal},
     visible::Text,
     wording::counted,
 };
 
 const CONTEXT_LINES: usize = 3;
+const HEADING_LINES_MAX: usize = 5;
 /// After this the diff is coarser, and still true.
 const DIFF_WITHIN: Duration = Duration::from_millis(50);
-/// These say which record it is, so they stay in view when unchanged.
-const IDENTIFYING: [&str; 6] = ["id", "key", "name", "path", "slug", "title"];
 
 #[derive(Default, Template)]
 #[template(path = "review/diff.html")]
@@ -32,7 +31,8 @@ struct FieldChange {
 }
 
 struct Hunk {
-    folded: bool,
+    /// What to call its lines, if they are folded away.
+    folded: Option<&'static str>,
     lines: Vec<Line>,
 }
 
@@ -60,17 +60,19 @@ impl Diff {
         diff
     }
 
-    /// A diff that the upstream wrote itself. Every line of its text is kept.
+    /// A diff that the upstream wrote itself. A short heading is folded.
     pub fn unified(text: &str) -> Option<Self> {
         let (heading, body) = text.split_at(text.find("\n@@ -")?);
-        let body = body[1..].split('\n').map(|line| match line.split_at_checked(1) {
+        let is_plain = heading.lines().count() <= HEADING_LINES_MAX;
+        let body = body[1..].trim_end().split('\n').map(|line| match line.split_at_checked(1) {
             Some(("+", rest)) => (ChangeTag::Insert, rest),
             Some(("-", rest)) => (ChangeTag::Delete, rest),
             Some((" ", rest)) => (ChangeTag::Equal, rest),
             _ => (ChangeTag::Equal, line),
         });
-        let tagged: Vec<_> = [(ChangeTag::Equal, heading)].into_iter().chain(body).collect();
-        let hunks = vec![Hunk::new(false, &tagged)];
+        let heading =
+            Hunk::new(is_plain.then_some("The diff's heading"), &[(ChangeTag::Equal, heading)]);
+        let hunks = vec![heading, Hunk::new(None, &body.collect::<Vec<_>>())];
         Some(Self {
             changes: vec![FieldChange { name: Text::default(), hunks }],
             ..Self::default()
@@ -88,7 +90,7 @@ impl Diff {
             _ => {
                 let sides = [(ChangeTag::Delete, old), (ChangeTag::Insert, new)].into_iter();
                 let lines = sides.filter_map(|(tag, side)| Some(Line::new(tag, &literal(side?))));
-                vec![Hunk { folded: false, lines: lines.collect() }]
+                vec![Hunk { folded: None, lines: lines.collect() }]
             }
         };
         self.changes.push(FieldChange { name: name.into(), hunks });
@@ -107,12 +109,12 @@ fn by_line(old: &str, new: &str) -> Vec<Hunk> {
             let (first, rest) = run.split_at(CONTEXT_LINES);
             let (middle, last) = rest.split_at(rest.len() - CONTEXT_LINES);
             hunks.extend([
-                Hunk::new(false, first),
-                Hunk::new(true, middle),
-                Hunk::new(false, last),
+                Hunk::new(None, first),
+                Hunk::new(Some("Unchanged lines"), middle),
+                Hunk::new(None, last),
             ]);
         } else {
-            hunks.push(Hunk::new(false, run));
+            hunks.push(Hunk::new(None, run));
         }
     }
     hunks
@@ -120,7 +122,7 @@ fn by_line(old: &str, new: &str) -> Vec<Hunk> {
 
 impl Hunk {
     /// Blank lines in a row become one, so that a flood of them shows as a badge.
-    fn new(folded: bool, tagged: &[(ChangeTag, &str)]) -> Self {
+    fn new(folded: Option<&'static str>, tagged: &[(ChangeTag, &str)]) -> Self {
         let blank = |(_, text): &(ChangeTag, &str)| text.trim().is_empty();
         let rows = tagged.chunk_by(|one, next| one.0 == next.0 && blank(one) && blank(next));
         let lines = rows.map(|row| {

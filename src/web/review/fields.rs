@@ -10,6 +10,9 @@ const NAME_BYTES_MAX: usize = 80;
 const ITEMS_MAX: usize = 20;
 const UNFOLDED_BYTES_MAX: usize = 1500;
 
+/// Fields that usually say which record is meant, the surest first.
+pub const IDENTIFYING: [&str; 6] = ["id", "key", "path", "slug", "name", "title"];
+
 pub struct Field {
     pub name: Text,
     pub value: Folded,

@@ -8,6 +8,7 @@ use countersign_aggregates::{
 use super::{
     card::Card,
     decision::{Filled, READY_REASONS},
+    visible::Text,
     wording::Effect,
 };
 use crate::{
@@ -80,6 +81,8 @@ pub struct Form {
     /// One call that needs no tick, since the page is about nothing else.
     pub lone: bool,
     pub cards: Vec<Card>,
+    /// The agent's words on the whole group. They follow the evidence.
+    pub summary: Option<Text>,
     /// What was entered, if the decision was refused.
     pub filled: Filled,
 }
@@ -87,6 +90,10 @@ pub struct Form {
 impl Form {
     fn approvable(&self) -> impl Iterator<Item = &Card> {
         self.cards.iter().filter(|card| card.powers.approve)
+    }
+
+    pub fn group_name(&self) -> Option<&Text> {
+        self.cards.first()?.request.as_ref()?.group_name.as_ref()
     }
 
     pub fn offers(&self) -> Offers {

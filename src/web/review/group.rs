@@ -41,7 +41,8 @@ struct GroupPage {
     watched: Id,
     mark: String,
     overview: Overview,
-    summary: Option<Text>,
+    /// Calls for which the page has no room.
+    left_out: Vec<Id>,
     /// The group has calls that this page does not show.
     partial: bool,
     /// Whether the viewer would see more on the group's page.
@@ -130,7 +131,7 @@ impl Subject {
         let calls: Vec<&Call> = calls.collect();
         let (mut builder, mut cards) =
             (Cards::new(gateway, visitor.actor, calls.len()), Vec::new());
-        for call in &calls {
+        while let Some(call) = calls.get(cards.len()).filter(|_| builder.has_room()) {
             cards.push(builder.card(&history, call).await?);
         }
         let partial = calls.len() < group.calls.len();
@@ -147,14 +148,15 @@ impl Subject {
             watched: calls.first().map_or(group.id, |call| call.id()),
             mark: live::group_mark(gateway, &history.state, group.id).await?,
             overview: Overview::of(gateway, group, &cards)?,
-            summary: summary.map(|at| timeline::words(&history, &contents, at)).transpose()?,
+            left_out: calls[cards.len()..].iter().map(|call| call.id()).collect(),
             partial,
             more_in_group: calls.len() < visible,
             last_asked,
             form: Form {
                 path: self.path(),
                 group: Some(group.id),
-                lone: cards.len() == 1,
+                lone: calls.len() == 1,
+                summary: summary.map(|at| timeline::words(&history, &contents, at)).transpose()?,
                 cards,
                 filled: Filled::default(),
             },

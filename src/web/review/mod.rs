@@ -7,6 +7,7 @@ mod evidence;
 mod fields;
 mod form;
 mod group;
+mod heading;
 mod live;
 mod queue;
 mod source;

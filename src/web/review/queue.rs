@@ -15,9 +15,10 @@ use serde::Deserialize;
 use strum::VariantArray;
 
 use super::{
-    card::{Card, Cards, Heading},
+    card::{Card, Cards},
     decision::{Filled, Refused},
     form::Form,
+    heading::Heading,
     live::Attention,
     visible::Text,
     wording::{Badge, Effect, When, counted, time_left},
@@ -213,6 +214,8 @@ async fn page(gateway: &Gateway, visitor: Visitor, query: Query) -> Result<Queue
         View::Expanded => {
             let taken = listed.rows.extract_if(.., |row| row.expands());
             expanded.extend(taken.map(|row| (row.group.id, row.call.id())));
+            // New ones then arrive at the end, and move nothing that is being read.
+            expanded.reverse();
         }
         View::Investigate => expanded.extend(attention.unknown.iter().take(PAGE_DEFAULT)),
         View::Waiting | View::All => {}
@@ -221,6 +224,7 @@ async fn page(gateway: &Gateway, visitor: Visitor, query: Query) -> Result<Queue
         path: query.link(view, query.cursor),
         group: None,
         lone: false,
+        summary: None,
         cards: cards(gateway, viewer, &expanded).await?,
         filled: Filled::default(),
     };

@@ -165,6 +165,7 @@ async fn a_group_stops_at_the_call_that_gets_412() {
 
     let page = open_as(&browser, "alice", link(&group)).await;
     assert_eq!(page.count("input:checked").await, 0);
+    assert_has(&page.text("#index").await, &["resources.update id 24", "Deletion"]);
     page.click("#tick-routine").await;
     assert_eq!(page.text("#approve").await, "Approve and make 5 changes");
     page.press(&super::tick_box(&calls[5]), "Space").await;

@@ -134,3 +134,21 @@ async fn text_is_compared_by_line_and_what_is_unchanged_is_folded() {
     assert_has(&page, &["Unchanged lines", "1 unchanged field<"]);
     assert_eq!((page.matches("<del>").count(), page.matches("<ins>").count()), (1, 1));
 }
+
+#[tokio::test]
+async fn a_group_too_large_for_one_page_links_to_the_calls_left_out() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config("")).await;
+    let (alice, agent) = world.alice().await;
+    let mut last = Value::Null;
+    for limit in 0..20 {
+        let mut call =
+            set_call(json!({"project": "a", "limit": limit, "note": "x".repeat(60_000)}));
+        call["group"] = "large".into();
+        last = agent.call("prepare_call", call).await;
+    }
+    agent.call("submit_group", json!({"group": "large", "summary": "Long notes"})).await;
+    let page = alice.get(link(&last).trim_start_matches(&world.url)).await.text;
+    assert_has(&page, &["A group of 20 calls", "only the first 18", &path(&last)]);
+    assert_eq!(page.matches("name=\"call\"").count(), 18);
+}
