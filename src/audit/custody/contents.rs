@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use countersign_aggregates::{Event, Id};
+use countersign_aggregates::{Event, Id, control};
 use futures::TryStreamExt;
 
 use super::replay::Stretch;
@@ -19,12 +19,12 @@ impl Erasures {
     pub async fn after(ledger: &Ledger, chain: &Chain, events: &[Event]) -> Result<Self, Fault> {
         let streams = events.iter().filter(|it| it.content.is_some()).map(|it| it.stream);
         let mut streams: BTreeSet<_> = streams.collect();
-        streams.remove(&countersign_aggregates::control::STREAM);
+        streams.remove(&control::STREAM);
         let rows = sqlx::query_as(
             "SELECT index, entry FROM audit_trail JOIN events USING (index)
              WHERE stream = ANY ($1) AND kind = 'erased' AND index < $2",
         );
-        let rows = rows.bind(Vec::from_iter(streams)).bind(chain.size() as i64);
+        let rows = rows.persistent(false).bind(Vec::from_iter(streams)).bind(chain.size() as i64);
         let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();
         for event in ledger.verified(chain, rows.fetch_all(ledger.pool()).await?).await? {
             by_stream.entry(event.stream).or_default().push(event);
@@ -79,8 +79,8 @@ pub fn cause(fault: Fault) -> Result<String, Fault> {
     }
 }
 
-pub async fn delete(ledger: &Ledger, indexes: impl Iterator<Item = u64>) -> Result<(), Fault> {
-    let indexes: Vec<_> = indexes.map(|index| index as i64).collect();
+pub async fn delete(ledger: &Ledger, of: Vec<&Event>) -> Result<(), Fault> {
+    let indexes: Vec<_> = of.iter().map(|event| event.index as i64).collect();
     let delete = sqlx::query("DELETE FROM contents WHERE index = ANY ($1)").bind(indexes);
     Ok(delete.execute(ledger.pool()).await.map(drop)?)
 }

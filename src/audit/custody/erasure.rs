@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use countersign_aggregates::{
-    Actor, Event, Id, State, account::AccountChange, custody::CustodyChange,
+    Actor, Event, Id, Refusal, State, account::AccountChange, custody::CustodyChange,
 };
 
 use super::{contents, subject::Subject};
@@ -43,7 +43,7 @@ pub(super) fn destroying(
     state: &State,
     erased: Entry,
     events: &[Event],
-) -> Result<Entry, countersign_aggregates::Refusal> {
+) -> Result<Entry, Refusal> {
     let erasure = ledger.rehearse(state, &erased)?;
     let covered = events.iter().filter(|it| it.content.is_some() && erasure.erases(it));
     Ok(erased.destroying(covered.map(|event| event.index).collect()))
@@ -56,5 +56,5 @@ pub(super) async fn finish(ledger: &Ledger, read_at: u64, erasures: &[Event]) ->
     let streams = ledger.streams(&*ledger.head()?, &ids).await?;
     let late = streams.values().flatten().filter(|event| event.index >= read_at);
     let covered = late.filter(|event| erasures.iter().any(|erasure| erasure.erases(event)));
-    contents::delete(ledger, covered.map(|event| event.index).collect::<Vec<_>>().into_iter()).await
+    contents::delete(ledger, covered.collect()).await
 }

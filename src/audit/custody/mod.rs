@@ -23,6 +23,7 @@ const TICK: Duration = Duration::from_secs(1);
 const FIRST_SCRUB_AFTER: Duration = Duration::from_secs(5);
 const BETWEEN_SCRUBS: Duration = Duration::from_secs(6 * 60 * 60);
 const AFTER_A_FAILED_SCRUB: Duration = Duration::from_secs(5 * 60);
+const BETWEEN_RETENTION_PASSES: Period = Period::hours(1);
 
 /// The work that a running server does in the background.
 pub async fn keep_forever(config: Arc<Config>, ledger: Ledger) {
@@ -63,12 +64,11 @@ async fn forget_erased_forever(ledger: &Ledger) {
 }
 
 async fn retain_forever(ledger: &Ledger, retention: Period) {
-    let between = Period(retention.0 / 24).min(Period::hours(1));
     let mut due = ledger.now();
     loop {
         sleep(TICK).await;
         if ledger.now() >= due {
-            due = ledger.now() + between;
+            due = ledger.now() + BETWEEN_RETENTION_PASSES;
             if let Err(fault) = retention::enforce(ledger, retention).await {
                 tracing::warn!("retention was not enforced: {fault}");
             }

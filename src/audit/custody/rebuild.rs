@@ -27,9 +27,10 @@ pub async fn run(ledger: &Ledger, progress: &ProgressBar) -> Result<u64, Fault> 
     let orphans = "DELETE FROM execution_state AS execution
         WHERE NOT EXISTS (SELECT FROM review_queue WHERE proposal = execution.proposal)";
     sqlx::query(orphans).execute(ledger.pool()).await?;
-    // A server stores them again when it next fetches them.
     let docs = sqlx::query("DELETE FROM docs_copies WHERE repository = ANY ($1)");
     docs.bind(contents::changed_docs(ledger).await?).execute(ledger.pool()).await?;
+    // Servers fetch, store and index the docs again when they find another commit here.
+    sqlx::query("UPDATE docs_copies SET commit = ''").execute(ledger.pool()).await?;
     ledger.save_snapshot().await?;
     Ok(replay.state.size)
 }
@@ -60,7 +61,7 @@ async fn write_the_past(
         let erasures = Erasures::after(ledger, &chain, &stretch.events).await?;
         let bare =
             stretch.events.iter().filter(|it| it.content.is_none() || erasures.of(it).is_some());
-        contents::delete(ledger, bare.map(|event| event.index)).await?;
+        contents::delete(ledger, bare.collect()).await?;
         progress.set_position(replay.state.size);
     }
     Ok(())

@@ -91,7 +91,8 @@ impl Stretch {
             Change::Group(GroupChange::Proposed(proposal)) => Some(proposal.id),
             _ => None,
         });
-        store::bind_rows(sqlx::query(statement), &self.rows)
+        // Planned each time, since a plan made for an emptied table would scan it as it fills.
+        store::bind_rows(sqlx::query(statement).persistent(false), &self.rows)
             .bind(self.range.start)
             .bind(self.range.end)
             .bind(proposed.collect::<Vec<_>>())

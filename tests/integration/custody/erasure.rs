@@ -32,7 +32,8 @@ async fn shown(person: &Person, agent: &Agent, proposal: &Value) -> String {
         all += &agent.result(tool, json!({"approval_id": id(proposal)})).await.to_string();
     }
     for (method, path) in countersign::web::routes().listed {
-        if method == "GET" {
+        // The streams that keep a page live never end, and say only that something changed.
+        if method == "GET" && !path.ends_with("/live") {
             let reply = person.get(&path.replace("{id}", id(proposal))).await;
             assert!(reply.status < 500, "{path}: {}", reply.text);
             all += &reply.text;
@@ -253,16 +254,16 @@ async fn retention_erases_old_groups_and_reads_once_and_spares_the_rest() {
 #[tokio::test]
 async fn retention_waits_after_a_recovery_until_writes_are_resumed() {
     let quota = Quota::start().await;
-    let config = quota.config_with_rule("") + "admin: {approvals: {retention: 1h}}";
+    let config = quota.config_with_rule("") + "admin: {approvals: {retention: 24h}}";
     let mut world = World::start(&config).await;
     read_quota(&world.alice().await.1, "a").await;
     world.stop().await;
     world.cli(&["recover", "--reason", "a drill"]).await.ok();
-    world.advance(Period::hours(2));
+    world.advance(Period::hours(25));
     world.serve().await;
 
     let ledger = &world.gateway().ledger;
-    countersign::audit::custody::retention::enforce(ledger, Period::hours(1)).await.unwrap();
+    countersign::audit::custody::retention::enforce(ledger, Period::hours(24)).await.unwrap();
     assert_eq!(world.count("erased").await, 0);
     resume_writes(&world).await;
     world.advance(Period::hours(1));

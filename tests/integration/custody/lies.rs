@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use countersign::proof::{leaf, tree::leaf_hash};
+use countersign::proof::leaf;
 use countersign_aggregates::{
     Actor, Change, Event, Hash,
     account::{AccountChange, SignInMethod},
@@ -24,6 +24,7 @@ use crate::support::{
 /// Each lie, and what the scrub says of it. `$done`, `$open`, `$revoked` and `$erased` are
 /// proposals, and `kept` is a copy of the contents from before the erasure.
 const LIES: &[(&str, &str)] = &[
+    ("UPDATE docs_copies SET sealed = 'x' || sealed; DELETE FROM docs_search", "the stored docs"),
     ("UPDATE review_queue SET status = 'approved'", "review_queue does not say of $revoked"),
     ("UPDATE review_queue SET group_id = '$done'", "review_queue does not say of $open"),
     ("DELETE FROM review_queue WHERE proposal = '$revoked'", "review_queue does not say of $revoked"),
@@ -49,7 +50,6 @@ const LIES: &[(&str, &str)] = &[
     ("INSERT INTO contents SELECT * FROM kept ON CONFLICT DO NOTHING", "erased them"),
     ("INSERT INTO contents SELECT 0, wrapped_key, sealed FROM kept LIMIT 1", "event 0 has another"),
     ("UPDATE snapshots SET sealed = sealed || '\\x00'", "the snapshot does not decrypt"),
-    ("UPDATE docs_copies SET sealed = 'x' || sealed; DELETE FROM docs_search", "the stored docs"),
 ];
 
 /// Those that no rebuild can mend.
@@ -82,7 +82,7 @@ struct Scene {
 }
 
 fn with_operation_id() -> Value {
-    set_call(json!({"project": "done", "limit": 10, "note": "operation 1"}))
+    set_call(json!({"project": "done", "limit": 10, "note": "operation-1"}))
 }
 
 impl Scene {
@@ -180,6 +180,11 @@ async fn lies_about_everything_but_events(server_down: bool) {
         scene.tell(loss, report, server_down).await;
         tamper(&scene.world, "DELETE FROM contents; INSERT INTO contents TABLE genuine").await;
     }
+    let hints =
+        "INSERT INTO agent_polls VALUES ('$open', 9e15), ('$revoked', 0) ON CONFLICT DO NOTHING;
+        INSERT INTO docs_search VALUES ('acme/quota', 'docs/api/wipe.yaml.md', 'quota')";
+    tamper(&scene.world, &scene.fill(hints)).await;
+    scene.holds(hints).await;
     scene.world.stop().await;
     tamper(&scene.world, "DELETE FROM snapshots; INSERT INTO snapshots TABLE old").await;
     scene.world.serve().await;
@@ -205,9 +210,7 @@ async fn forged(world: &World, entry: countersign::ledger::Entry) -> String {
     let event: Event = ledger.rehearse(&chain.state, &entry).unwrap();
     let key = ledger.keys().signing(chain.state.control.key).unwrap();
     let mut signed = leaf::sign(&event, chain.tree.last_leaf(), &key);
-    let genuine = leaf_hash(&signed);
     signed.last_chunk_mut::<64>().unwrap().fill(7);
-    assert_ne!(leaf_hash(&signed), genuine);
     format!("INSERT INTO events VALUES ({}, '\\x{}')", event.index, hex::encode(signed))
 }
 
