@@ -56,3 +56,8 @@ async fn retry(
     notify::retry_now(ledger).await?;
     Ok(Redirect::to("/admin/delivery").into_response())
 }
+
+/// An RFC 3339 time, to the second.
+fn in_words(time: &str) -> String {
+    format!("{} UTC", time.split('.').next().unwrap_or_default().replace('T', " "))
+}

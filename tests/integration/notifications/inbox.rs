@@ -7,11 +7,11 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::post,
 };
-use countersign::cli::serve::listen;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::serve_at;
 use crate::support::eventually;
 
 #[derive(Clone, Debug)]
@@ -40,8 +40,7 @@ impl Inbox {
             (*answer.lock(), [("location", "/hook")])
         };
         let app = Router::new().route("/hook", post(take));
-        let serving = axum::serve(listen(address).unwrap(), app);
-        let task = AbortOnDropHandle::new(tokio::spawn(async { serving.await.unwrap() }));
+        let task = serve_at(address, app);
         Self { url: format!("http://{address}/hook"), status, received, _task: task }
     }
 

@@ -1,6 +1,6 @@
 //! Mail, through Mailpit.
 
-use std::{io::Write, net::SocketAddr, path::PathBuf, process::Stdio};
+use std::{io::Write, net::SocketAddr, process::Stdio};
 
 use axum::http::StatusCode;
 use serde_json::Value;
@@ -8,12 +8,15 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use super::ADMIN;
-use crate::support::{
-    Reply,
-    agent::id,
-    eventually, http,
-    quota::{Quota, Request},
-    world::{World, free_address},
+use crate::{
+    outside::tools,
+    support::{
+        Reply,
+        agent::id,
+        eventually, http,
+        quota::{Quota, Request},
+        world::{World, free_address},
+    },
 };
 
 /// It has mailboxes at example.com only.
@@ -26,9 +29,7 @@ struct Mailpit {
 impl Mailpit {
     /// Nothing, with a notice, where it is not installed. In CI that is a failure.
     async fn start() -> Option<Self> {
-        let default = || std::env::home_dir().unwrap().join(".cache/countersign/tools");
-        let tools = std::env::var_os("COUNTERSIGN_TEST_TOOLS").map_or_else(default, PathBuf::from);
-        let program = tools.join("mailpit/bin/mailpit");
+        let program = tools().join("mailpit/bin/mailpit");
         if !program.exists() && std::env::var_os("CI").is_none() {
             std::io::stderr().write_all(b"skipped: Mailpit is not installed\n").unwrap();
             return None;

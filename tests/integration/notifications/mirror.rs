@@ -4,16 +4,15 @@ use std::{collections::HashMap, fs, path::Path, process::Stdio, sync::Arc};
 
 use axum::{Json, Router, extract, routing::get};
 use countersign::{
-    audit::log::Live,
-    cli::serve::listen,
+    audit::{custody::rotation, log::Live},
     proof::{chain::Chain, checkpoint::Checkpoint, leaf, tiles, tree::leaf_hash},
 };
-use countersign_aggregates::{Event, Hash};
+use countersign_aggregates::{Actor, Event, Hash, account::AccountChange, scopes::Scopes};
 use serde_json::json;
 use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{ADMIN, AUDITOR};
+use super::{ADMIN, AUDITOR, serve_at};
 use crate::support::{
     Reply,
     agent::Agent,
@@ -69,9 +68,7 @@ fn checkpoint_in(path: &Path) -> Checkpoint {
 
 fn serve(app: Router) -> (String, AbortOnDropHandle<()>) {
     let address = free_address();
-    let serving = axum::serve(listen(address).unwrap(), app);
-    let task = AbortOnDropHandle::new(tokio::spawn(async { serving.await.unwrap() }));
-    (format!("http://{address}"), task)
+    (format!("http://{address}"), serve_at(address, app))
 }
 
 /// A server that has the ledger's key, and shows these events as its history.
@@ -200,4 +197,27 @@ async fn a_log_under_another_key_is_not_mirrored() {
     let said = follower.once(&world.url).await.refused();
     assert!(said.contains("is never its key"), "{said}");
     assert!(!world.dir.path().join("mirror/checkpoint").exists());
+}
+
+#[tokio::test]
+async fn a_follower_goes_on_through_a_key_rotation_and_stops_with_its_auditor() {
+    let world = World::start("").await;
+    let ((_, agent), follower) = (world.alice().await, Follower::of(&world).await);
+    follower.once(&world.url).await.ok();
+    let ledger = &world.gateway().ledger;
+    let key = ledger.keys().add_signing_key().unwrap();
+    rotation::rotate_signing_key(ledger, key).await.unwrap();
+
+    for _ in 0..2 {
+        follower.once(&world.url).await.ok();
+        assert_eq!(follower.held(), ledger.head().unwrap().checkpoint());
+        world.log_reads(&agent, 0..2).await;
+    }
+    follower.verify().await;
+
+    let identity = &world.gateway().identity;
+    let olga = identity.person_named("olga").await.unwrap();
+    let demoted = AccountChange::ScopesChanged { scopes: Scopes::one("read:*") };
+    identity.change(Actor::Operator, olga.id, demoted).await.unwrap();
+    assert!(follower.once(&world.url).await.refused().contains("403 Forbidden"));
 }

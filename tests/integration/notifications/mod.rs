@@ -7,9 +7,16 @@ mod messages;
 mod mirror;
 mod witness;
 
-use countersign::ledger::{Entry, new_id};
+use std::net::SocketAddr;
+
+use axum::Router;
+use countersign::{
+    cli::serve::listen,
+    ledger::{Entry, new_id},
+};
 use countersign_aggregates::{Read, scopes::Scopes};
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     outside::browser::{Browser, Page},
@@ -63,6 +70,11 @@ impl Person {
             .await;
         self.standing().await
     }
+}
+
+fn serve_at(address: SocketAddr, app: Router) -> AbortOnDropHandle<()> {
+    let serving = axum::serve(listen(address).unwrap(), app);
+    AbortOnDropHandle::new(tokio::spawn(async { serving.await.unwrap() }))
 }
 
 async fn assert_usable_at_every_width(page: &Page, name: &str) {

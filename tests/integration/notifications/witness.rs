@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use axum::{Router, extract::State, http::StatusCode, routing::post};
-use countersign::{
-    cli::serve::listen,
-    proof::{
-        checkpoint::Checkpoint,
-        note::{self, CosignerKey, Note, VerifierKey},
-        tree,
-    },
+use countersign::proof::{
+    checkpoint::Checkpoint,
+    note::{self, CosignerKey, Note, VerifierKey},
+    tree,
 };
 use countersign_aggregates::{Hash, Period};
 use ed25519_dalek::SigningKey;
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{ADMIN, AUDITOR};
+use super::{ADMIN, AUDITOR, serve_at};
 use crate::support::world::{World, free_address};
 
 const NAME: &str = "witness.example/one";
@@ -60,8 +56,7 @@ async fn a_witness_cosigns_one_history_and_only_its_own_key_counts() {
     let witness = Witness { log: log.clone(), key, size: 0, root: tree::root(&[]) };
     let witness = Arc::new(Mutex::new(witness));
     let app = Router::new().route("/w/add-checkpoint", post(add_checkpoint));
-    let serving = axum::serve(listen(address).unwrap(), app.with_state(witness.clone()));
-    let _task = AbortOnDropHandle::new(tokio::spawn(serving.into_future()));
+    let _task = serve_at(address, app.with_state(witness.clone()));
     world.serve().await;
     let (admin, auditor) = (world.person("root", ADMIN).await, world.person("olga", AUDITOR).await);
     let (_, agent) = world.alice().await;
