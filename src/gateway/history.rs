@@ -40,8 +40,12 @@ impl Contents {
         wanted: impl IntoIterator<Item = (&'a History, ContentRef)>,
     ) -> Result<Self, Fault> {
         let kept = wanted.into_iter().filter(|(history, it)| history.erased_by(it.index).is_none());
-        let wanted: Vec<_> = kept.map(|(_, it)| it).collect();
-        let opened = ledger.open_contents(&wanted).await?;
+        Self::present(ledger, &kept.map(|(_, it)| it).collect::<Vec<_>>()).await
+    }
+
+    /// Loads contents that no event has erased.
+    pub async fn present(ledger: &Ledger, wanted: &[ContentRef]) -> Result<Self, Fault> {
+        let opened = ledger.open_contents(wanted).await?;
         match wanted.iter().find(|it| !opened.contains_key(&it.index)) {
             Some(missing) => Err(Fault::missing(missing.index)),
             None => Ok(Self(opened.into_iter().map(|(index, it)| (index, it.contents)).collect())),

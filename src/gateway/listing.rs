@@ -64,6 +64,16 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn listed(
+        &self,
+        group: &Arc<Group>,
+        call: &Call,
+        contents: &Contents,
+    ) -> Result<Listed, Fault> {
+        let (status, request) = (group.status_at(call, self.now), contents.get(call.request)?);
+        Ok(Listed { group: group.clone(), call: call.clone(), status, request })
+    }
+
     fn admits(&self, group: &Group, call: &Call) -> bool {
         let votable = || {
             let person = self.state.accounts.signed_in(self.actor);
@@ -153,19 +163,14 @@ impl Gateway {
         let mut found: Vec<_> = all
             .filter(|(group, call)| call.request.index < before && search.admits(group, call))
             .collect();
-        found.sort_unstable_by_key(|(_, call)| Reverse(call.request.index));
+        // Groups come oldest first, so this is nearly a reversal.
+        found.sort_by_key(|(_, call)| Reverse(call.request.index));
         let next = (found.len() > limit).then(|| found[limit - 1].1.request.index);
-        let mut items = Vec::new();
-        for (group, call) in found.into_iter().take(limit) {
-            let request = Some(self.ledger.live_content(call.request).await?);
-            items.push(Listed {
-                group: group.clone(),
-                call: call.clone(),
-                status: group.status_at(call, search.now),
-                request,
-            });
-        }
-        Ok((items, next))
+        found.truncate(limit);
+        let wanted: Vec<_> = found.iter().map(|(_, call)| call.request).collect();
+        let contents = Contents::present(&self.ledger, &wanted).await?;
+        let items = found.into_iter().map(|(group, call)| search.listed(group, call, &contents));
+        Ok((items.collect::<Result<_, _>>()?, next))
     }
 
     async fn stored_round(
@@ -212,11 +217,7 @@ impl Gateway {
         let calls: Vec<_> = calls.collect();
         let wanted: Vec<_> = calls.iter().map(|(history, call)| (*history, call.request)).collect();
         let contents = Contents::load(&self.ledger, wanted).await?;
-        let items = calls.into_iter().map(|(History { group, .. }, call)| {
-            let (status, request) =
-                (group.status_at(call, search.now), contents.get(call.request)?);
-            Ok(Listed { group: group.clone(), call: call.clone(), status, request })
-        });
-        Ok((items.collect::<Result<_, Fault>>()?, next))
+        let items = calls.into_iter().map(|(it, call)| search.listed(&it.group, call, &contents));
+        Ok((items.collect::<Result<_, _>>()?, next))
     }
 }

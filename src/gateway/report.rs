@@ -140,11 +140,13 @@ impl Gateway {
         for call in history.visible_calls(viewer) {
             calls.push(self.detail(history, call.id()).await?);
         }
-        let summary = history.group.summary;
+        // The summary and the overall status speak of every call.
+        let sees_all = calls.len() == history.group.calls.len();
+        let summary = history.group.summary.filter(|_| sees_all);
         let summary: Option<Words> = history.contents(&self.ledger, summary).await?.get(summary)?;
         Ok(json!({
             "id": history.group.id,
-            "status": history.group.status(self.ledger.now()),
+            "status": sees_all.then(|| history.group.status(self.ledger.now())),
             "submitted": history.group.submitted,
             "summary": summary.map(|words| words.text),
             "calls": calls,

@@ -93,7 +93,8 @@ pub async fn decide_group(
     let group = gateway.decide(actor, decision).await?;
     let visible = group.calls.iter().filter(|call| call.is_visible_to(actor, &history.state));
     let calls: Vec<_> = visible.map(|call| standing(&gateway, &group, call)).collect();
-    Ok(Json(json!({"id": id, "status": group.status(gateway.ledger.now()), "calls": calls})))
+    let status = (calls.len() == group.calls.len()).then(|| group.status(gateway.ledger.now()));
+    Ok(Json(json!({"id": id, "status": status, "calls": calls})))
 }
 
 fn standing(gateway: &Gateway, group: &Group, call: &Call) -> Value {

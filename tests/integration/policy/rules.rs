@@ -260,6 +260,8 @@ async fn a_reviewer_sees_only_their_resources_and_a_requester_only_their_own() {
             assert_eq!(shown, visible, "{path}");
         }
     }
+    assert!(bob.get(&group).await.ok()["summary"].is_null());
+    assert_eq!(alice.get(&group).await.ok()["summary"], "Raise the quotas");
     assert_eq!(bob.decide_group(&calls, "approved").await.refusal(), (404, "not_found"));
     assert_eq!(alice.decide(&calls[0], "approved").await.refusal(), (403, "not_eligible"));
     assert_eq!(carol.decide(&calls[1], "cancelled").await.refusal(), (403, "wrong_actor"));
