@@ -6,3 +6,4 @@ mod commands;
 mod crashes;
 mod ledger;
 mod life;
+mod manual;
