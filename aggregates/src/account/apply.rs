@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    AccountChange, Accounts, FAILURES_MAX, LOCK_OUT, NONCE_TTL, Person, Session, Token,
+    AccountChange, Accounts, Enrolment, FAILURES_MAX, LOCK_OUT, NONCE_TTL, Person, Session, Token,
     step_up::{self, Method, StepUp},
     step_up_key,
 };
@@ -111,7 +111,7 @@ impl Person {
             C::AccountEnabled => (self.disabled, self.locked_until) = (false, Time::default()),
             C::AccountRemoved => {
                 (self.disabled, self.removed) = (true, true);
-                (self.profile, self.password, self.totp) = (None, None, None);
+                (self.profile, self.password, self.totp, self.enrolments) = Default::default();
             }
             C::PasswordSet => self.password = event.content_ref(),
             C::SignInFailed => self.sign_in_failures += 1,
@@ -119,9 +119,16 @@ impl Person {
             C::SignedIn { .. } => self.sign_in_failures = 0,
             C::TotpEnrolled { step } => (self.totp, self.totp_step) = (event.content_ref(), *step),
             C::TotpRemoved => self.totp = None,
-            C::PasskeyEnrolled(passkey) => self.passkeys.push(passkey.clone()),
-            C::PasskeyRemoved { id } => self.passkeys.retain(|passkey| passkey.id != *id),
-            C::FactorsReset => (self.totp, self.passkeys) = (None, Vec::new()),
+            C::PasskeyEnrolled(passkey) => {
+                self.passkeys.push(passkey.clone());
+                let enrolment = Enrolment { at: event.time, name: event.content_ref() };
+                self.enrolments.insert(passkey.id.clone(), enrolment);
+            }
+            C::PasskeyRemoved { id } => {
+                self.passkeys.retain(|passkey| passkey.id != *id);
+                self.enrolments.remove(id);
+            }
+            C::FactorsReset => (self.totp, self.passkeys, self.enrolments) = Default::default(),
             C::SteppedUp { method, .. } => {
                 self.step_up_failures = 0;
                 if let Method::PasswordAndTotp { step } = method {

@@ -37,6 +37,7 @@ pub enum AccountChange {
         step: u64,
     },
     TotpRemoved,
+    /// The contents are what its owner calls it.
     PasskeyEnrolled(Passkey),
     PasskeyRemoved {
         id: String,

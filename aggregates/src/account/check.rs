@@ -7,6 +7,8 @@ use super::{
 use crate::{Actor, Event, Hash, Refusal, State, Time, ensure, scopes::Scopes};
 
 const PASSKEYS_MAX: usize = 20;
+/// What a browser says about a passkey goes into a leaf as it is.
+const PASSKEY_FIELD_BYTES_MAX: usize = 2048;
 
 impl State {
     pub(crate) fn check_account(
@@ -19,6 +21,7 @@ impl State {
         if let C::AccountAdded { subject, scopes, outside } = change {
             self.require_manager(event, *outside)?;
             scopes.validate()?;
+            self.require_no_puppet(event.actor, scopes.iter())?;
             ensure(self.accounts.with_subject(*subject).is_none(), Refusal::NameTaken)?;
             return ensure(self.accounts.person(event.stream).is_none(), Refusal::NameTaken);
         }
@@ -29,10 +32,15 @@ impl State {
         let by_admin = || self.require_admin(event.actor, event.time);
         let by_system = ensure(event.actor == Actor::System, Refusal::WrongActor);
         match change {
-            C::AccountAdded { .. } | C::AccountEnabled | C::FactorsReset => by_admin(),
+            C::AccountAdded { .. } | C::AccountEnabled => by_admin(),
+            C::FactorsReset => {
+                by_admin()?;
+                ensure(!own_session, not_for_oneself("resets their own second factors"))?;
+                self.require_no_puppet(event.actor, person.scopes.iter())
+            }
             C::ScopesChanged { scopes } => {
                 self.require_manager(event, person.outside)?;
-                scopes.validate()?;
+                self.check_grant(event.actor, person, scopes)?;
                 // An identity provider's word cannot be refused.
                 by_system.or_else(|_| self.keep_an_admin(person, scopes))
             }
@@ -42,7 +50,9 @@ impl State {
             }
             C::PasswordSet => {
                 ensure(!person.outside, Refusal::WrongActor)?;
-                by_self.or_else(|_| by_admin())
+                by_self.or_else(|_| {
+                    by_admin().and(self.require_no_puppet(event.actor, person.scopes.iter()))
+                })
             }
             C::SignInFailed => by_system.and(person.require_unlocked(event.time)),
             C::StepUpFailed => by_self.and(person.require_unlocked(event.time)),
@@ -73,6 +83,30 @@ impl State {
         self.require_admin(event.actor, event.time)
     }
 
+    fn check_grant(&self, by: Actor, person: &Person, scopes: &Scopes) -> Result<(), Refusal> {
+        scopes.validate()?;
+        let widens_own = by.person() == Some(person.id) && !person.scopes.covers(scopes);
+        ensure(!widens_own, not_for_oneself("adds to their own scopes"))?;
+        self.require_no_puppet(by, scopes.iter().filter(|scope| !person.scopes.grants(scope)))
+    }
+
+    /// Governance would mean nothing if an administrator could make, or take over, the second
+    /// person. `scopes` are those that the change would put within their reach.
+    fn require_no_puppet<'a>(
+        &self,
+        by: Actor,
+        mut scopes: impl Iterator<Item = &'a str>,
+    ) -> Result<(), Refusal> {
+        let governed = self.control.settings.governed && by.session().is_some();
+        match scopes.find(|it| governed && !it.starts_with("read:") && !it.starts_with("write:")) {
+            Some(scope) => Err(Refusal::Conflict(format!(
+                "Policy changes are governed, so only `countersign user` can grant {scope}, or \
+                 replace the password or the second factors of someone who has it."
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn keep_an_admin(&self, person: &Person, scopes_after: &Scopes) -> Result<(), Refusal> {
         let needed = &self.control.settings.admin_scopes;
         let is_admin = |person: &Person| !person.disabled && person.scopes.covers(needed);
@@ -97,7 +131,9 @@ impl State {
         if *method == SignInMethod::Password {
             person.require_unlocked(event.time)?;
         }
-        ensure(!person.disabled, Refusal::WrongCredentials)?;
+        // A passkey must not let someone in whom their identity provider has since turned away.
+        let bypasses_provider = person.outside && matches!(method, SignInMethod::Passkey { .. });
+        ensure(!person.disabled && !bypasses_provider, Refusal::WrongCredentials)?;
         self.require_unspent(method.nonce(), event.time)
     }
 
@@ -114,6 +150,7 @@ impl State {
             AccountChange::PasskeyRemoved { id } => person.passkey(id).map(drop),
             AccountChange::TotpRemoved => ensure(person.totp.is_some(), Refusal::NotFound("code")),
             AccountChange::PasskeyEnrolled(passkey) => {
+                require_small([&passkey.id, &passkey.public_key])?;
                 ensure(person.passkey(&passkey.id).is_err(), Refusal::AlreadyUsed)?;
                 let room = person.passkeys.len() < PASSKEYS_MAX;
                 ensure(room, Refusal::invalid("An account holds at most 20 passkeys."))
@@ -138,6 +175,7 @@ impl State {
                 ensure(*step > person.totp_step, Refusal::AlreadyUsed)
             }
             Method::Passkey { id, nonce, asked_at, assertion } => {
+                require_small(assertion.fields())?;
                 let fresh = (*asked_at..method.good_until(event.time)).contains(&event.time);
                 ensure(fresh, Refusal::PasskeyRefused("the challenge is too old".into()))?;
                 let session = event.actor.session().unwrap_or_default();
@@ -146,7 +184,11 @@ impl State {
                 assertions(person.passkey(id)?, assertion, challenge)
                     .map_err(Refusal::PasskeyRefused)
             }
-            Method::Oidc { .. } => ensure(person.outside, Refusal::WrongActor),
+            Method::Oidc { .. } => {
+                // The provider's word is not one of the factors that it would be changing.
+                let decides = binding != step_up::for_changing_factors();
+                ensure(person.outside && decides, Refusal::WrongActor)
+            }
         }
     }
 
@@ -175,4 +217,14 @@ impl State {
             _ => Ok(()),
         }
     }
+}
+
+fn not_for_oneself(what: &str) -> Refusal {
+    Refusal::Conflict(format!("Nobody {what}. Ask another administrator, or the operator."))
+}
+
+fn require_small<const N: usize>(fields: [&String; N]) -> Result<(), Refusal> {
+    let limit = PASSKEY_FIELD_BYTES_MAX;
+    let small = fields.iter().all(|field| field.len() <= limit);
+    ensure(small, Refusal::TooLarge { what: "A part of the passkey's answer", limit })
 }

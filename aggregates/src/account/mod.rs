@@ -37,10 +37,19 @@ pub struct Person {
     /// The newest TOTP step that has been accepted. Each code works once.
     pub totp_step: u64,
     pub passkeys: Vec<Passkey>,
+    /// By the passkey's id.
+    pub enrolments: OrdMap<String, Enrolment>,
     /// Counted apart, so that knowing the password does not reset the count of guessed codes.
     pub sign_in_failures: u32,
     pub step_up_failures: u32,
     pub locked_until: Time,
+}
+
+/// What tells one of a person's passkeys from another.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub at: Time,
+    pub name: Option<ContentRef>,
 }
 
 impl Person {

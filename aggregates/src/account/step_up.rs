@@ -75,6 +75,12 @@ pub struct Assertion {
     pub signature: String,
 }
 
+impl Assertion {
+    pub(super) fn fields(&self) -> [&String; 3] {
+        [&self.authenticator_data, &self.client_data, &self.signature]
+    }
+}
+
 /// Checks an assertion over a challenge. The caller brings it, to keep curves out of this crate.
 pub type AssertionCheck = fn(&Passkey, &Assertion, Hash) -> Result<(), String>;
 
