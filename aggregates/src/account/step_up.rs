@@ -46,7 +46,7 @@ impl Method {
         }
     }
 
-    pub(super) fn good_until(&self, recorded_at: Time) -> Time {
+    pub fn good_until(&self, recorded_at: Time) -> Time {
         match *self {
             Self::Passkey { asked_at, .. } => asked_at + STEP_UP_TTL,
             _ => recorded_at + STEP_UP_TTL,

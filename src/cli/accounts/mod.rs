@@ -1,75 +1,38 @@
-//! The commands for people and their agents' tokens.
+//! The commands for people, their agents' tokens and the stop switch.
 
-use std::{io::BufRead, path::Path};
+mod stop;
+mod token;
+mod user;
 
-use anyhow::{Context, ensure};
-use countersign_aggregates::{Actor, Period, scopes::Scopes};
+use std::path::Path;
+
+use countersign_aggregates::scopes::Scopes;
 
 use super::{home::with_ledger, say};
-use crate::identity::Identity;
+use crate::{gateway::governance::stop::Position, identity::Identity};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Manage built-in accounts
+    /// Manage accounts
     #[command(subcommand)]
-    User(User),
+    User(user::Command),
     /// Manage agents' tokens
     #[command(subcommand)]
-    Token(Token),
-}
-
-#[derive(clap::Subcommand)]
-pub enum User {
-    /// Add an account, whose subject in policies is NAME
-    Add {
-        name: String,
-        /// Such as countersign:approve
-        #[arg(long, value_delimiter = ',', value_name = "A,B")]
-        scopes: Vec<String>,
-        /// Read the password from standard input, and do not prompt
-        #[arg(long)]
-        password_stdin: bool,
-    },
-}
-
-#[derive(clap::Subcommand)]
-pub enum Token {
-    /// Print a bearer token for an agent that acts for a person
-    Create {
-        #[arg(long, value_name = "NAME")]
-        user: String,
-        #[arg(long, value_name = "NAME")]
-        client: String,
-        /// By default, all of the person's agent scopes
-        #[arg(long, value_delimiter = ',', value_name = "A,B")]
-        scopes: Option<Vec<String>>,
-        /// Such as 90d. By default it lasts until it is revoked
-        #[arg(long, value_name = "DURATION")]
-        expires_in: Option<Period>,
-    },
+    Token(token::Command),
+    /// Stop all writes, one upstream's or one agent's, on every replica
+    Stop(stop::Args),
+    /// Let stopped writes through again
+    Resume(stop::Args),
 }
 
 pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
     with_ledger(config, async |config, ledger| {
-        let identity = Identity::new(ledger.clone());
+        let identity = &Identity::new(ledger.clone());
         match command {
-            Command::User(User::Add { name, scopes, password_stdin }) => {
-                let password = read_password(password_stdin)?;
-                identity.add_account(Actor::Operator, &name, scopes_of(scopes), &password).await?;
-                say(format_args!("Added {name}."))
-            }
-            Command::Token(Token::Create { user, client, scopes, expires_in }) => {
-                let person = identity.person_named(&user).await?;
-                let scopes =
-                    scopes.map_or_else(|| config.admin.agent_scopes(&person.scopes), scopes_of);
-                ensure!(
-                    config.admin.agent_scopes(&scopes) == scopes,
-                    "an agent cannot have a reviewer's or an administrator's scope"
-                );
-                say(identity
-                    .create_token(Actor::Operator, person.id, &client, scopes, expires_in)
-                    .await?)
-            }
+            Command::User(command) => user::run(identity, command).await,
+            Command::Token(command) => token::run(identity, config, command).await,
+            Command::Stop(args) => stop::run(identity, config, args, Position::Stop).await,
+            Command::Resume(args) => stop::run(identity, config, args, Position::Resume).await,
         }
     })
     .await
@@ -79,14 +42,22 @@ fn scopes_of(given: Vec<String>) -> Scopes {
     given.iter().map(|scope| scope.trim()).filter(|scope| !scope.is_empty()).collect()
 }
 
-fn read_password(from_stdin: bool) -> anyhow::Result<String> {
-    if from_stdin {
-        return Ok(std::io::stdin().lock().lines().next().transpose()?.unwrap_or_default());
+/// Prints the items as JSON, or as columns under a heading.
+fn list<T: serde::Serialize, const N: usize>(
+    items: &[T],
+    json: bool,
+    heading: [&str; N],
+    cells: impl Fn(&T) -> [String; N],
+) -> anyhow::Result<()> {
+    if json {
+        return say(serde_json::to_string_pretty(items)?);
     }
-    let ask = |prompt| {
-        rpassword::prompt_password(prompt).context("there is no terminal; use --password-stdin")
-    };
-    let password = ask("Password: ")?;
-    ensure!(password == ask("The same again: ")?, "the two passwords differ");
-    Ok(password)
+    let rows: Vec<_> =
+        [heading.map(String::from)].into_iter().chain(items.iter().map(cells)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let padded = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
+        say(padded.collect::<Vec<_>>().join("  ").trim_end())
+    })
 }
