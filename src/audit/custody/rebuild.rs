@@ -31,6 +31,8 @@ pub async fn run(ledger: &Ledger, progress: &ProgressBar) -> Result<u64, Fault> 
     docs.bind(contents::changed_docs(ledger).await?).execute(ledger.pool()).await?;
     // Servers fetch, store and index the docs again when they find another commit here.
     sqlx::query("UPDATE docs_copies SET commit = ''").execute(ledger.pool()).await?;
+    // Servers make these again too.
+    sqlx::query("DELETE FROM search_summaries").execute(ledger.pool()).await?;
     ledger.save_snapshot().await?;
     Ok(replay.state.size)
 }
