@@ -217,8 +217,9 @@ async fn newest_calls(live: &Live) -> Result<(Vec<Event>, bool), ledger::Fault> 
     let people: Vec<_> = calls.iter().filter_map(|event| event.actor.person()).collect();
     let query = sqlx::query_as(
         "SELECT index, entry FROM audit_trail JOIN events USING (index)
-         WHERE stream = ANY ($1) AND kind IN ('account_added', 'token_issued') AND index < $2",
+         WHERE stream = ANY ($1) AND kind IN ('account_added', 'token_issued') AND index < $2
+         ORDER BY kind, index DESC LIMIT $3",
     );
-    let rows = query.bind(people).bind(size as i64).fetch_all(pool).await?;
+    let rows = query.bind(people).bind(size as i64).bind(4 * CALLS_MAX).fetch_all(pool).await?;
     Ok(([live.ledger.verified(&live.chain, rows).await?, calls].concat(), only_newest))
 }

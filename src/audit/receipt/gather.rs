@@ -67,6 +67,7 @@ fn credential(event: &Event) -> Option<Id> {
 fn of_people<'a>(own: &[&Event], around: &'a [Event]) -> impl Iterator<Item = &'a Event> {
     let people: HashSet<_> = own.iter().filter_map(|event| event.actor.person()).collect();
     let used = credentials(own.iter().map(|event| event.actor));
+    let first = own.first().map_or(0, |event| event.index);
     let (end, ended_at) = own.last().map_or((0, Time::default()), |it| (it.index, it.time));
     let mut theirs: Vec<_> = (around.iter())
         .filter(|it| it.index < end && people.contains(&it.stream))
@@ -75,30 +76,32 @@ fn of_people<'a>(own: &[&Event], around: &'a [Event]) -> impl Iterator<Item = &'
                 && credential(it).is_none_or(|it| used.contains(&it))
         })
         .collect();
-    let idle: HashSet<_> =
-        used.iter().flat_map(|it| idle_renewals(*it, &theirs, ended_at)).collect();
+    let idle: HashSet<_> = used.iter().flat_map(|it| idle(*it, &theirs, first, ended_at)).collect();
     theirs.retain(|event| !idle.contains(&event.index));
     theirs.into_iter()
 }
 
-/// A token may be renewed every hour for months. These renewals are not needed to keep it alive.
-fn idle_renewals(token: Id, events: &[&Event], needed_at: Time) -> Vec<u64> {
-    let terms = events.iter().filter(|it| credential(it) == Some(token)).filter_map(|event| {
-        let Change::Account(
-            AccountChange::TokenIssued { secrets, .. }
-            | AccountChange::TokenRenewed { secrets, .. },
-        ) = &event.change
-        else {
-            return None;
-        };
-        Some((event, secrets.until.unwrap_or(Time::NEVER)))
+/// A token may be renewed or issued again every hour for months. These of its events are not
+/// needed to keep it alive from the group's first event to the time of its last.
+fn idle(token: Id, events: &[&Event], first: u64, needed_at: Time) -> Vec<u64> {
+    let its: Vec<_> = events.iter().filter(|it| credential(it) == Some(token)).collect();
+    let issued = its.iter().rposition(|it| {
+        it.index < first && matches!(it.change, Change::Account(AccountChange::TokenIssued { .. }))
     });
-    let (mut terms, mut alive_until, mut idle) = (terms.peekable(), Time(i64::MIN), Vec::new());
-    while let Some((event, until)) = terms.next() {
-        if terms.peek().map_or(needed_at, |(next, _)| next.time) < alive_until {
-            idle.push(event.index);
-        } else {
-            alive_until = until;
+    let (earlier, current) = its.split_at(issued.unwrap_or(0));
+    let mut idle: Vec<_> = earlier.iter().map(|event| event.index).collect();
+    let mut alive_until = Time::NEVER;
+    for (position, event) in current.iter().enumerate() {
+        let next = current.get(position + 1).map_or(needed_at, |next| next.time);
+        match &event.change {
+            Change::Account(AccountChange::TokenRenewed { .. }) if next < alive_until => {
+                idle.push(event.index);
+            }
+            Change::Account(
+                AccountChange::TokenIssued { secrets, .. }
+                | AccountChange::TokenRenewed { secrets, .. },
+            ) => alive_until = secrets.until.unwrap_or(Time::NEVER),
+            _ => {}
         }
     }
     idle

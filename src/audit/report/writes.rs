@@ -38,7 +38,7 @@ pub enum Flag {
     Confirmed,
     #[strum(to_string = "approved in under 5 seconds")]
     VeryFast,
-    #[strum(to_string = "change of policy")]
+    #[strum(to_string = "proposed change of policy")]
     PolicyChange,
     #[strum(to_string = "unknown and not investigated")]
     Uninvestigated,

@@ -5,8 +5,13 @@ mod report;
 mod verify;
 mod what_if;
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
+use anyhow::{Context, ensure};
 use countersign_aggregates::{Actor, Id};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -22,6 +27,8 @@ use crate::{
     },
     proof::note::VerifierKey,
 };
+
+const CHECKPOINT_BYTES_MAX: u64 = 1 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -59,14 +66,29 @@ pub struct Evidence {
     /// The ledger's verifier key, as `countersign key` printed it
     #[arg(long)]
     key: VerifierKey,
+    /// A checkpoint that you kept from before, which the log must extend
+    #[arg(long, value_name = "CHECKPOINT_FILE")]
+    since: Option<PathBuf>,
 }
 
 impl Evidence {
-    fn open(&self) -> audit::Result<Log> {
+    fn open(&self) -> anyhow::Result<Log> {
         let mut log = Log::open(Folder(self.dir.clone()), self.key.clone())?;
+        if let Some(path) = &self.since {
+            let note = String::from_utf8_lossy(&read(path, CHECKPOINT_BYTES_MAX)?).into_owned();
+            log.must_extend(&format!("the checkpoint in {}", path.display()), note)?;
+        }
         log.progress = progress_bar();
         Ok(log)
     }
+}
+
+fn read(path: &Path, bytes_max: u64) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(bytes_max + 1).read_to_end(&mut bytes));
+    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(length as u64 <= bytes_max, "{} is larger than {bytes_max} bytes", path.display());
+    Ok(bytes)
 }
 
 /// It shows on standard error, if that is a terminal.

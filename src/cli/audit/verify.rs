@@ -1,15 +1,9 @@
 //! `countersign verify`.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
-
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde_json::{Value, json};
 
-use super::{Evidence, say_line, say_story};
+use super::{Evidence, read, say_line, say_story};
 use crate::{
     audit::{
         Error,
@@ -19,16 +13,11 @@ use crate::{
     cli::say,
 };
 
-const CHECKPOINT_BYTES_MAX: u64 = 1 << 20;
-
 #[derive(clap::Args)]
 #[command(mut_arg("dir", |dir| dir.help("A folder that `export` wrote, or a receipt")))]
 pub struct Args {
     #[command(flatten)]
     evidence: Evidence,
-    /// A checkpoint that you kept from before, which the log must extend
-    #[arg(long, value_name = "CHECKPOINT_FILE")]
-    since: Option<PathBuf>,
     #[arg(long)]
     json: bool,
 }
@@ -44,13 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn of_export(args: &Args) -> anyhow::Result<()> {
-    let mut log = args.evidence.open()?;
-    if let Some(path) = &args.since {
-        let note = String::from_utf8_lossy(&read(path, CHECKPOINT_BYTES_MAX)?).into_owned();
-        log.must_extend(&format!("the checkpoint in {}", path.display()), note)?;
-    }
-    let verdict = verify(&log)?;
-    drop(log);
+    let verdict = verify(&args.evidence.open()?)?;
     if args.json {
         return say_verified(json!(verdict));
     }
@@ -59,7 +42,7 @@ fn of_export(args: &Args) -> anyhow::Result<()> {
 }
 
 fn of_receipt(args: &Args) -> anyhow::Result<()> {
-    ensure!(args.since.is_none(), "--since needs an export, and this is a file");
+    ensure!(args.evidence.since.is_none(), "--since needs an export, and this is a file");
     let receipt = Receipt::parse(&read(&args.evidence.dir, receipt::BYTES_MAX)?)?;
     let attested = receipt.verify(&args.evidence.key)?;
     if args.json {
@@ -69,14 +52,6 @@ fn of_receipt(args: &Args) -> anyhow::Result<()> {
     say(format_args!("Verified the receipt of proposal {id}, which it leaves {status}.\n"))?;
     say_story(&attested.story)?;
     say_conclusions(&attested.checked, &attested.not_checked)
-}
-
-fn read(path: &Path, bytes_max: u64) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(bytes_max + 1).read_to_end(&mut bytes));
-    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(length as u64 <= bytes_max, "{} is larger than {bytes_max} bytes", path.display());
-    Ok(bytes)
 }
 
 fn say_verified(mut json: Value) -> anyhow::Result<()> {

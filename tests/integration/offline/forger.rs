@@ -18,7 +18,7 @@ use countersign::{
         tree::leaf_hash,
     },
 };
-use countersign_aggregates::{Change, Event, Hash, Id, State, group::GroupChange};
+use countersign_aggregates::{Actor, Change, Event, Hash, Id, State, group::GroupChange};
 use serde_json::Value;
 
 use super::Export;
@@ -57,6 +57,14 @@ impl Forger {
     /// The position of the last event of this type.
     pub fn last(&self, kind: &str) -> usize {
         self.all(kind).pop().unwrap_or_else(|| panic!("there is no {kind}"))
+    }
+
+    /// Adds an event with no contents, at the time of the one before it.
+    pub fn insert(&mut self, at: usize, actor: Actor, stream: Id, change: Change) {
+        let time = self.events[at - 1].time;
+        let event =
+            Event { index: u64::MAX, time, stream, version: 0, actor, content: None, change };
+        self.events.insert(at, event);
     }
 
     /// Edits the facts of an event as JSON, less the two levels that name its type.

@@ -2,6 +2,14 @@
 
 mod exports;
 pub mod forger;
+mod forgeries;
+mod go;
+mod histories;
+mod receipts;
+mod replays;
+mod reports;
+mod scene;
+mod what_if;
 
 use std::path::{Path, PathBuf};
 
