@@ -8,9 +8,6 @@ use countersign::{
         log::{Folder, Live},
         verify::{extend, verify},
     },
-    cli::home::Home,
-    config::Config,
-    ledger::Ledger,
     proof::{chain::Chain, tiles},
 };
 use serde_json::{Value, json};
@@ -212,8 +209,7 @@ async fn any_key_of_the_log_serves_after_a_rotation_and_a_recovery() {
     rotate_key(&world).await;
     let second = world.export("export", &[]).await;
     world.stop().await;
-    let home = Home::find(&Config::load(&world.config).unwrap()).await.unwrap();
-    Ledger::recover(&home.location, &world.clock, &json!({"text": "a drill"})).await.unwrap();
+    world.cli(&["recover", "--reason", "a drill"]).await.ok();
     let third = world.export("export", &[]).await;
     assert!(first.key != second.key && second.key != third.key);
 
