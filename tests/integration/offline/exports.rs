@@ -67,7 +67,7 @@ async fn a_flipped_bit_in_any_file_is_rejected_and_names_its_event() {
     for path in export.files() {
         let (bytes, name) = (fs::read(&path).unwrap(), path.to_str().unwrap());
         let mut owners = vec![None; bytes.len()];
-        let mut places: Vec<_> = (0..bytes.len()).step_by(bytes.len() / 40 | 1).collect();
+        let mut places: Vec<_> = (0..bytes.len()).step_by((bytes.len() / 40) | 1).collect();
         if name.contains("/entries/") {
             owners.clear();
             for (index, entry) in tiles::decode_bundle(&bytes, size).unwrap().iter().enumerate() {
