@@ -44,12 +44,12 @@ impl Accounts {
             | C::TotpRemoved
             | C::PasskeyEnrolled(_)
             | C::PasskeyRemoved { .. } => {
-                self.step_ups.remove(&step_up_key(session, step_up::for_changing_factors()));
+                self.step_ups.remove(&step_up_key(event.actor, step_up::for_changing_factors()));
             }
             C::SteppedUp { binding, method } => {
                 let good_until = method.good_until(event.time);
                 let proof = StepUp { index: event.index, level: method.level(), good_until };
-                self.step_ups.insert(step_up_key(session, *binding), proof, good_until);
+                self.step_ups.insert(step_up_key(event.actor, *binding), proof, good_until);
                 self.spend(method.nonce(), event.time);
             }
             C::TokenIssued { token, client, scopes, secrets, code } => {
@@ -88,8 +88,7 @@ impl Accounts {
     }
 
     pub(crate) fn spend_vote_proof(&mut self, voter: Actor, calls: &[Seen]) {
-        let session = voter.session().unwrap_or_default();
-        self.step_ups.remove(&step_up_key(session, step_up::for_approving(calls)));
+        self.step_ups.remove(&step_up_key(voter, step_up::for_approving(calls)));
     }
 
     pub(crate) fn end_all_access(&mut self) {

@@ -133,7 +133,7 @@ impl Accounts {
 
     /// The unspent step-up of this session for this decision.
     pub fn step_up(&self, actor: Actor, binding: Hash, now: Time) -> Option<StepUp> {
-        self.step_ups.get(&step_up_key(actor.session()?, binding), now).copied()
+        self.step_ups.get(&step_up_key(actor, binding), now).copied()
     }
 
     /// The person behind a browser session.
@@ -165,6 +165,7 @@ impl Accounts {
     }
 }
 
-fn step_up_key(session: Id, binding: Hash) -> Hash {
-    Hash::of(&[session.as_bytes(), &binding.0])
+/// The server chooses sessions' ids, so an id alone would let one person's proof serve another.
+fn step_up_key(actor: Actor, binding: Hash) -> Hash {
+    Hash::of_json("step-up", &(actor, binding))
 }

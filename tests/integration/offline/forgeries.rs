@@ -92,6 +92,14 @@ const OF_VOTES: &[Forgery] = &[
         it.insert(at, Actor::System, group(it), Change::Group(returned));
         repeat(it, first, at + 1)
     }),
+    ("another person's step-up, through their session's id", "step_up_required", |it| {
+        let (at, carols) = (it.all("voted")[0], it.last("signed_in"));
+        let (session, person) = (it.events[at].actor.session().unwrap(), it.events[carols].stream);
+        repeat(it, carols, at);
+        it.edit(at, |it| it["session"] = json!(session));
+        it.events[at + 1].actor = Actor::Person { person, session };
+        end_with(it, at + 1)
+    }),
     ("a replayed assertion", "already_used", |it| repeat_at_end(it, "stepped_up")),
     ("an assertion for another decision", "passkey_refused", |it| {
         edit_last(it, "stepped_up", |it| it["binding"] = json!(Hash::default()))
