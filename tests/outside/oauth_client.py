@@ -1,4 +1,4 @@
-"""The official Python MCP client, given only a URL. Its first line is the page to open."""
+"""The official Python MCP client, given only a URL, with the commands of oauth_client.ts."""
 
 import asyncio
 import json
@@ -9,27 +9,26 @@ from mcp import Client
 from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
-from mcp_client import attempt, on_the_wire
 
-
-async def say(value: str) -> None:
+async def reply(value: object) -> None:
     print(json.dumps({"ok": value}), flush=True)
 
 
-async def main(url: str) -> None:
+async def main() -> None:
+    url = json.loads(await asyncio.to_thread(sys.stdin.readline))["url"]
+    # Connecting waits for the person, so it is the page to open that answers `begin`.
     async with (
-        httpx2.AsyncClient(auth=BrowserAuth("Test client", open_url=say), timeout=90) as http,
+        httpx2.AsyncClient(auth=BrowserAuth("Test client", open_url=reply), timeout=90) as http,
         Client(streamable_http_client(url, http_client=http)) as client,
     ):
-        await say(client.protocol_version)
-
-        async def call(line: str) -> object:
-            asked = json.loads(line)
-            return on_the_wire(await client.call_tool(asked["name"], asked["arguments"]))
-
         while line := await asyncio.to_thread(sys.stdin.readline):
-            print(json.dumps(await attempt(call(line))), flush=True)
+            command = json.loads(line)
+            if command["do"] == "finish":
+                await reply(client.protocol_version)
+            else:
+                result = await client.call_tool(**command["call"])
+                await reply({"structuredContent": result.structured_content})
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(main())

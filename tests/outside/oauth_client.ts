@@ -1,4 +1,4 @@
-// An official TypeScript MCP client, given only a URL. Its first line is the page to open.
+// An official TypeScript MCP client, given only a URL. `begin` answers with the page to open.
 
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
@@ -7,6 +7,7 @@ import type { AddressInfo } from "node:net";
 import { serve } from "./lines.js";
 
 type Call = { name: string; arguments: Record<string, unknown> };
+type Command = { do: "begin"; url: string } | { do: "finish" } | { do: "call"; call: Call };
 
 interface Attempt {
   client: { callTool(call: Call): Promise<unknown>; close(): Promise<void> };
@@ -14,9 +15,9 @@ interface Attempt {
   finish(callback: URLSearchParams): Promise<void>;
 }
 
-const [library, url] = [process.argv[2], new URL(process.argv[3])];
 const identity = { name: "countersign-tests", version: "1" };
-const say = (ok: unknown): void => console.log(JSON.stringify({ ok }));
+let url: URL;
+let attempt: Attempt;
 
 const listener = createServer((_, response) => response.end("Connected")).listen(0, "127.0.0.1");
 await once(listener, "listening");
@@ -36,11 +37,11 @@ const authProvider = {
   saveCodeVerifier: save("verifier"),
   discoveryState: () => saved.discovery,
   saveDiscoveryState: save("discovery"),
-  redirectToAuthorization: say,
+  redirectToAuthorization: save("page"),
 };
 
 async function prepare(): Promise<Attempt> {
-  if (library === "sdk") {
+  if (process.argv[2] === "sdk") {
     const sdk = await import("@modelcontextprotocol/sdk/client/index.js");
     const http = await import("@modelcontextprotocol/sdk/client/streamableHttp.js");
     const transport = new http.StreamableHTTPClientTransport(url, { authProvider });
@@ -62,17 +63,33 @@ async function prepare(): Promise<Attempt> {
 }
 
 const calledBack = once(listener, "request") as Promise<[IncomingMessage]>;
-const first = await prepare();
-await first.connect().catch((error: unknown) => {
-  // Sending the person to the browser ends the first attempt, and is the only reason that may.
-  if (!saved.verifier) throw error;
-});
-const [callback] = await calledBack;
-await first.finish(new URL(callback.url ?? "", redirectUrl).searchParams);
 
-const { client, connect } = await prepare();
-say(await connect());
-await serve(
-  (call: Call) => client.callTool(call),
-  () => client.close(),
-);
+async function begin(): Promise<string> {
+  attempt = await prepare();
+  await attempt.connect().catch((error: unknown) => {
+    // Sending the person to the browser ends the first attempt, and is the only reason that may.
+    if (!saved.page) throw error;
+  });
+  return saved.page;
+}
+
+async function finish(): Promise<string | undefined> {
+  const [callback] = await calledBack;
+  await attempt.finish(new URL(callback.url ?? "", redirectUrl).searchParams);
+  attempt = await prepare();
+  return attempt.connect();
+}
+
+async function handle(command: Command): Promise<unknown> {
+  switch (command.do) {
+    case "begin":
+      url = new URL(command.url);
+      return begin();
+    case "finish":
+      return finish();
+    case "call":
+      return attempt.client.callTool(command.call);
+  }
+}
+
+await serve(handle, async () => attempt?.client.close());

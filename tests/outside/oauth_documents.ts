@@ -1,4 +1,4 @@
-// An HTTPS server for clients' metadata documents. Its first line is its port.
+// An HTTPS server for clients' metadata documents.
 
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -8,9 +8,9 @@ import type { AddressInfo } from "node:net";
 import { serve } from "./lines.js";
 
 type Answer = { body?: unknown; location?: string };
-type Command = { do: "publish"; path: string; answer: Answer } | { do: "connections" };
+type Command = { do: "publish"; path: string; answer: Answer } | { do: "port" | "connections" };
 
-const [key, cert] = process.argv.slice(2).map((file) => readFileSync(file));
+const [key, cert] = ["key", "cert"].map((name) => readFileSync(`${process.argv[2]}/${name}.pem`));
 const answers = new Map<string | undefined, Answer>();
 let connections = 0;
 
@@ -22,9 +22,15 @@ const server = createServer({ key, cert }, (request, response) => {
 server.on("connection", () => connections++);
 await once(server, "listening");
 
-console.log(JSON.stringify({ ok: (server.address() as AddressInfo).port }));
-await serve(
-  async (command: Command) =>
-    command.do === "publish" ? void answers.set(command.path, command.answer) : connections,
-  async () => void server.close(),
-);
+async function handle(command: Command): Promise<unknown> {
+  switch (command.do) {
+    case "port":
+      return (server.address() as AddressInfo).port;
+    case "publish":
+      return void answers.set(command.path, command.answer);
+    case "connections":
+      return connections;
+  }
+}
+
+await serve(handle, async () => void server.close());

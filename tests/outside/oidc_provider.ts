@@ -1,4 +1,4 @@
-// The `oidc-provider` library as a company's identity provider. Its first line is its issuer.
+// The `oidc-provider` library as a company's identity provider.
 
 import { createSign, generateKeyPairSync, randomUUID, type KeyObject } from "node:crypto";
 import { once } from "node:events";
@@ -12,6 +12,7 @@ import { serve } from "./lines.js";
 type Claims = Record<string, unknown>;
 type Login = { sub: string; groups: string[]; acr?: string; seconds_ago?: number };
 type Command =
+  | { do: "issuer" }
   | { do: "start"; redirect_uri: string }
   | { do: "log_in_as"; login: Login }
   | { do: "misstate"; claims: Claims }
@@ -91,6 +92,8 @@ async function accessToken(accountId: string, scope: string, audience: string): 
 
 async function handle(command: Command): Promise<unknown> {
   switch (command.do) {
+    case "issuer":
+      return issuer;
     case "start":
       return start(command.redirect_uri);
     case "log_in_as":
@@ -103,5 +106,4 @@ async function handle(command: Command): Promise<unknown> {
   }
 }
 
-console.log(JSON.stringify({ ok: issuer }));
 await serve(handle, async () => void server.close());

@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::{
-    app::{App, REDIRECT, error},
-    program::Program,
+use super::app::{App, REDIRECT, error};
+use crate::{
+    outside::driver::Driver,
+    support::world::{World, run},
 };
-use crate::support::world::{World, run};
 
 /// An HTTPS server on this machine, with a certificate of its own.
 struct Site {
-    program: Program,
+    server: Driver,
     port: Value,
     folder: TempDir,
 }
@@ -25,9 +25,8 @@ impl Site {
             -subj /CN=site -keyout key.pem -out cert.pem -addext basicConstraints=CA:FALSE \
             -addext subjectAltName=DNS:localhost,IP:127.0.0.1";
         run(Command::new("openssl").args(arguments.split(' ')).current_dir(&folder), "").await.ok();
-        let [key, cert] = ["key", "cert"].map(|it| format!("{}/{it}.pem", folder.path().display()));
-        let mut program = Program::typescript("oauth_documents", &[&key, &cert]).await;
-        Self { port: program.hear().await, program, folder }
+        let server = Driver::typescript("oauth_documents", folder.path());
+        Self { port: server.ask(&json!({"do": "port"})).await.unwrap(), server, folder }
     }
 
     async fn world(&self, hosts: &str) -> World {
@@ -40,8 +39,8 @@ impl Site {
         App { url: world.url.clone(), client_id: format!("https://{host}:{}{path}", self.port) }
     }
 
-    async fn publish(&mut self, path: &str, answer: Value) {
-        self.program.ask(json!({"do": "publish", "path": path, "answer": answer})).await;
+    async fn publish(&self, path: &str, answer: Value) {
+        self.server.ask(&json!({"do": "publish", "path": path, "answer": answer})).await.unwrap();
     }
 }
 
@@ -51,7 +50,7 @@ fn document(app: &App) -> Value {
 
 #[tokio::test]
 async fn a_document_stands_in_for_registration_if_it_is_sound() {
-    let mut site = Site::start().await;
+    let site = Site::start().await;
     let world = site.world("localhost").await;
     let (alice, app) = (world.reviewer("alice").await, site.app(&world, "localhost", "/app.json"));
     site.publish("/app.json", document(&app)).await;
@@ -76,7 +75,7 @@ async fn a_document_stands_in_for_registration_if_it_is_sound() {
 
 #[tokio::test]
 async fn a_private_host_is_not_contacted_unless_the_operator_names_it() {
-    let mut site = Site::start().await;
+    let site = Site::start().await;
     let world = site.world("").await;
     let alice = world.reviewer("alice").await;
     for host in ["localhost", "127.0.0.1"] {
@@ -86,7 +85,7 @@ async fn a_private_host_is_not_contacted_unless_the_operator_names_it() {
         assert_eq!(error(&page), (400, "invalid_client"));
         assert!(page.text.contains("its host is private"), "{}", page.text);
     }
-    assert_eq!(site.program.ask(json!({"do": "connections"})).await, 0);
+    assert_eq!(site.server.ask(&json!({"do": "connections"})).await.unwrap(), 0);
 }
 
 #[test]

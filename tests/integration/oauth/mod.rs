@@ -6,6 +6,6 @@ mod documents;
 mod grants;
 mod official_clients;
 mod outside_tokens;
-mod program;
-mod provider;
+pub mod provider;
 mod sign_in;
+mod step_up;

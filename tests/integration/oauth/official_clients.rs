@@ -3,10 +3,10 @@
 use countersign_aggregates::Period;
 use serde_json::{Value, json};
 
-use super::program::Program;
 use crate::{
     outside::{
         browser::{Browser, Page},
+        driver::Driver,
         mcp_client::Sdk,
     },
     support::{
@@ -16,8 +16,9 @@ use crate::{
     },
 };
 
-async fn call(client: &mut Program, tool: &str, arguments: Value) -> Value {
-    client.ask(json!({"name": tool, "arguments": arguments})).await["structuredContent"].take()
+async fn call(client: &Driver, tool: &str, arguments: Value) -> Value {
+    let command = json!({"do": "call", "call": {"name": tool, "arguments": arguments}});
+    client.ask(&command).await.unwrap()["structuredContent"].take()
 }
 
 async fn sign_in_at(page: &Page, url: &str) {
@@ -31,26 +32,27 @@ async fn connects_refreshes_and_writes(sdk: Sdk, revision: &str) {
     let quota = Quota::start().await;
     let world = World::start(&quota.config_with_rule("approval: {run: on_resume}")).await;
     let (alice, url) = (world.reviewer("alice").await, format!("{}/mcp", world.url));
-    let mut client = match sdk {
-        Sdk::Python => Program::python("oauth_client", &[&url]),
-        Sdk::TypeScript => Program::typescript("oauth_client", &["client", &url]).await,
-        Sdk::TypeScript2025 => Program::typescript("oauth_client", &["sdk", &url]).await,
+    let client = match sdk {
+        Sdk::Python => Driver::python("oauth_client"),
+        Sdk::TypeScript => Driver::typescript("oauth_client", "client"),
+        Sdk::TypeScript2025 => Driver::typescript("oauth_client", "sdk"),
     };
+    let consent_url = client.ask(&json!({"do": "begin", "url": url})).await.unwrap();
 
     let page = Browser::launch().page().await;
-    sign_in_at(&page, client.hear().await.as_str().unwrap()).await;
+    sign_in_at(&page, consent_url.as_str().unwrap()).await;
     page.wait_for_text("Test client").await;
     page.check("[value='read:acme/quota']", false).await;
     page.click("button[value=allow]").await;
-    assert_eq!(client.hear().await, revision);
+    assert_eq!(client.ask(&json!({"do": "finish"})).await.unwrap(), revision);
     let connected = alice.get("/clients").await.text;
     assert!(connected.contains("write:general") && !connected.contains("read:acme/quota"));
 
     world.advance(Period::minutes(61));
     let proposal =
-        call(&mut client, "prepare_call", set_call(json!({"project": "work", "limit": 20}))).await;
+        call(&client, "prepare_call", set_call(json!({"project": "work", "limit": 20}))).await;
     assert_eq!(alice.approve(&proposal).await, "approved");
-    let resumed = call(&mut client, "resume_approval", json!({"approval_id": id(&proposal)})).await;
+    let resumed = call(&client, "resume_approval", json!({"approval_id": id(&proposal)})).await;
     assert_eq!((&resumed["status"], quota.limit("work")), (&json!("succeeded"), Some(20)));
     assert_eq!((world.count("token_issued").await, world.count("token_renewed").await), (1, 1));
     assert!(quota.requests().iter().all(|request| !format!("{request:?}").contains("cs_token_")));

@@ -11,7 +11,7 @@ const RULE: &str = "effect: write";
 
 #[tokio::test]
 async fn a_jwt_is_recorded_once_and_its_proposal_outlives_it() {
-    let mut company = Company::start(RULE).await;
+    let company = Company::start(RULE).await;
     let (agent, newer) = (company.agent(json!({})).await, company.agent(json!({})).await);
     let Company { world, quota, issuer, .. } = &company;
     let path = "/.well-known/oauth-protected-resource";
@@ -73,7 +73,7 @@ async fn a_jwt_that_is_wrong_in_any_way_is_refused_and_records_nothing() {
 
 #[tokio::test]
 async fn both_the_scope_claim_and_the_groups_bound_a_jwt() {
-    let mut company = Company::start(RULE).await;
+    let company = Company::start(RULE).await;
     let call = set_call(json!({"project": "work", "limit": 20}));
     for (token, status) in [
         (json!({"scope": "read:* countersign:approve"}), 403),
@@ -88,7 +88,7 @@ async fn both_the_scope_claim_and_the_groups_bound_a_jwt() {
 
 #[tokio::test]
 async fn a_new_key_is_learnt_and_a_withdrawn_one_forgotten() {
-    let mut company = Company::start(RULE).await;
+    let company = Company::start(RULE).await;
     let old = company.agent(json!({})).await;
     assert_eq!(old.standing().await, 200);
 

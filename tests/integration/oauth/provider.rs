@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::program::Program;
-use crate::support::{agent::Agent, quota::Quota, world::World};
+use crate::{
+    outside::driver::Driver,
+    support::{agent::Agent, quota::Quota, world::World},
+};
 
 pub const AUDIENCE: &str = "https://countersign.example/mcp";
 
@@ -11,38 +13,39 @@ pub struct Company {
     pub world: World,
     pub quota: Quota,
     pub issuer: String,
-    provider: Program,
+    provider: Driver,
 }
 
 impl Company {
     /// `rule` is for `quota.set`.
     pub async fn start(rule: &str) -> Self {
-        let mut provider = Program::typescript("oidc_provider", &[]).await;
-        let issuer = provider.hear().await.as_str().unwrap().to_owned();
+        let provider = Driver::typescript("oidc_provider", "");
+        let issuer =
+            provider.ask(&json!({"do": "issuer"})).await.unwrap().as_str().unwrap().to_owned();
         let quota = Quota::start().await;
         let world = World::start(&config(&issuer, &quota, rule)).await;
-        let mut company = Self { world, quota, issuer, provider };
+        let company = Self { world, quota, issuer, provider };
         company.use_a_new_key().await;
         company
     }
 
-    pub async fn use_a_new_key(&mut self) {
+    pub async fn use_a_new_key(&self) {
         let redirect_uri = format!("{}/oidc/callback", self.world.url);
-        self.provider.ask(json!({"do": "start", "redirect_uri": redirect_uri})).await;
+        self.provider.ask(&json!({"do": "start", "redirect_uri": redirect_uri})).await.unwrap();
     }
 
     /// Who is at the keyboard when the provider next asks.
-    pub async fn log_in_as(&mut self, login: Value) {
-        self.provider.ask(json!({"do": "log_in_as", "login": login})).await;
+    pub async fn log_in_as(&self, login: Value) {
+        self.provider.ask(&json!({"do": "log_in_as", "login": login})).await.unwrap();
     }
 
     /// From now on, ID tokens have these claims instead.
-    pub async fn misstate(&mut self, claims: Value) {
-        self.provider.ask(json!({"do": "misstate", "claims": claims})).await;
+    pub async fn misstate(&self, claims: Value) {
+        self.provider.ask(&json!({"do": "misstate", "claims": claims})).await.unwrap();
     }
 
     /// An agent of `u-1`'s with an access token of the provider's, less what `differently` says.
-    pub async fn agent(&mut self, differently: Value) -> Agent {
+    pub async fn agent(&self, differently: Value) -> Agent {
         let mut command = json!({
             "do": "access_token", "sub": "u-1", "groups": ["reviewers"],
             "scope": "read:* write:*", "aud": AUDIENCE,
@@ -50,7 +53,7 @@ impl Company {
         let fields = command.as_object_mut().unwrap();
         fields.extend(differently.as_object().unwrap().clone());
         fields.retain(|_, value| !value.is_null());
-        let token = self.provider.ask(command).await.as_str().unwrap().to_owned();
+        let token = self.provider.ask(&command).await.unwrap().as_str().unwrap().to_owned();
         Agent { url: self.world.url.clone(), token }
     }
 }

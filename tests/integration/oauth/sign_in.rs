@@ -15,7 +15,7 @@ pub fn reviewer(acr: &str) -> Value {
 }
 
 impl Company {
-    pub async fn sign_in(&mut self, browser: &Browser, login: Value) -> Page {
+    pub async fn sign_in(&self, browser: &Browser, login: Value) -> Page {
         self.log_in_as(login).await;
         let page = browser.page().await;
         page.goto(&format!("{}/clients", self.world.url)).await;
@@ -44,7 +44,7 @@ pub async fn approve(page: &Page, world: &World, proposal: &Value) -> Value {
 
 #[tokio::test]
 async fn groups_decide_at_each_sign_in_what_a_person_may_do() {
-    let (mut company, browser) = (Company::start("effect: write").await, Browser::launch());
+    let (company, browser) = (Company::start("effect: write").await, Browser::launch());
     company.world.add_account("bob", &["countersign:admin"]).await;
     let (first, second) = (company.proposal("a").await, company.proposal("b").await);
 
@@ -69,7 +69,7 @@ async fn groups_decide_at_each_sign_in_what_a_person_may_do() {
 
 #[tokio::test]
 async fn a_sign_in_counts_only_in_its_own_browser_and_with_a_sound_id_token() {
-    let (mut company, browser) = (Company::start("effect: write").await, Browser::launch());
+    let (company, browser) = (Company::start("effect: write").await, Browser::launch());
     company.log_in_as(reviewer("password")).await;
     let begin = http().get(format!("{}/oidc/sign-in", company.world.url));
     let elsewhere = Reply::to(begin).await.headers["location"].clone();
@@ -92,7 +92,7 @@ async fn a_sign_in_counts_only_in_its_own_browser_and_with_a_sound_id_token() {
 
 #[tokio::test]
 async fn a_revoked_jwt_stays_revoked_and_a_later_one_connects_again() {
-    let (mut company, browser) = (Company::start("effect: write").await, Browser::launch());
+    let (company, browser) = (Company::start("effect: write").await, Browser::launch());
     let agent = company.agent(json!({})).await;
     assert_eq!(agent.standing().await, 200);
     let page = company.sign_in(&browser, reviewer("password")).await;
