@@ -5,7 +5,6 @@ mod consent;
 mod endpoints;
 mod provider;
 
-#[allow(unused_imports)]
 pub use provider::begin_step_up;
 
 use super::Routes;

@@ -36,7 +36,6 @@ pub async fn sign_in(State(gateway): State<Gateway>, Params(given): Params<Next>
 }
 
 /// Answers `{redirect}`. The browser comes back to `return_to` with a step-up for `binding`.
-#[allow(dead_code)]
 pub async fn begin_step_up(
     gateway: &Gateway,
     actor: Actor,
