@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, ensure};
@@ -14,7 +15,7 @@ pub const AUDIT: &str = "countersign:audit";
 const SCOPES_MAX: usize = 200;
 const SCOPE_BYTES_MAX: usize = 200;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Scopes(pub BTreeSet<String>);
 
 impl Scopes {

@@ -3,6 +3,7 @@
 use std::{fmt, ops::Add, str::FromStr, time::Duration};
 
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Milliseconds since 1970 in the log, and RFC 3339 when displayed.
@@ -45,7 +46,8 @@ impl FromStr for Time {
 }
 
 /// Written as people write it: `500ms`, `30m`, `720h`, `30d`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Period(pub u64);
 
 impl Period {

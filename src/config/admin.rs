@@ -7,6 +7,7 @@ use countersign_aggregates::{
     policy::{ExecutionTtl, PendingTtl},
     scopes::{self, Scopes},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{audit::Archive, notifications::Notifications};
@@ -14,14 +15,14 @@ use super::{audit::Archive, notifications::Notifications};
 /// In `step_up_acr_values`, this stands for a built-in account's password and code.
 pub const PASSWORD_AND_TOTP_ACR: &str = "urn:mcphub:auth:password-totp";
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
     pub required_scopes: Scopes,
     pub approvals: Approvals,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Approvals {
     pub required_scopes: Scopes,
@@ -36,7 +37,7 @@ pub struct Approvals {
     pub audit_archive: Option<Archive>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyChanges {
     pub enabled: bool,

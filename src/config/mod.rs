@@ -19,21 +19,29 @@ use std::{
 };
 
 pub use admin::{Admin, Approvals, PASSWORD_AND_TOTP_ACR, PolicyChanges};
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use countersign_aggregates::Mode;
+use schemars::JsonSchema;
 use serde::Deserialize;
 pub use template::{Template, expand_all};
 pub use upstreams::{Api, Backend, Project, Queries};
 use url::Url;
+pub use validate::{TIMEOUT_MAX, line_of};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// One address for `/mcp`, the pages and the API.
     pub listen: SocketAddr,
+    /// The scheme and host that browsers use. It is https, unless it names this machine.
+    #[schemars(with = "Option<String>")]
     public_url: Option<Url>,
+    /// Holds the keys, the anchor and the database, unless they are placed elsewhere.
     data_dir: Option<Template>,
     keys_dir: Option<Template>,
+    /// A file, or the URL of another Postgres server.
     anchor: Option<Template>,
+    /// Without it, Countersign runs a private Postgres cluster.
     pub database_url: Option<Template>,
     pub admin: Admin,
     pub limits: Limits,
@@ -47,14 +55,14 @@ pub struct Config {
     pub path: PathBuf,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub active_per_requester: NonZeroU32,
     pub requests_per_second: NonZeroU32,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Modes {
     pub classes: BTreeMap<String, Mode>,
@@ -138,6 +146,20 @@ impl Config {
             None => self.data_dir()?.join("anchor"),
         };
         Ok(path.to_str().context("the anchor's path is not UTF-8")?.to_owned())
+    }
+
+    /// Passwords, cookies and tokens must not cross a network in the clear.
+    pub fn require_protected_sign_in(&self) -> anyhow::Result<()> {
+        let (origin, listen) = (self.origin(), self.listen);
+        let is_local = self.public_url.as_ref().is_none_or(sign_in::is_loopback)
+            && listen.ip().to_canonical().is_loopback();
+        ensure!(
+            is_local || origin.starts_with("https:"),
+            "sign-in would go over plain HTTP beyond this machine ({origin}, listening on \
+             {listen}); put a TLS proxy in front and set an https public_url, or keep both on \
+             loopback"
+        );
+        Ok(())
     }
 
     /// Where people reach this server: a scheme, a host and perhaps a port, with no final slash.

@@ -3,20 +3,23 @@
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use lettre::{Address, message::Mailbox};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Template;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Notifications {
     pub webhook: Option<Webhook>,
     pub slack: Option<Slack>,
     pub email: Option<Email>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 struct Written {
     url: Option<Template>,
     secret: Option<Template>,
@@ -30,18 +33,20 @@ pub struct Webhook {
     pub secret: Template,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Slack {
     pub url: Template,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Email {
     pub smtp_url: Template,
+    #[schemars(with = "String")]
     pub from: Parsed<Mailbox>,
     /// By account name.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub addresses: BTreeMap<String, Parsed<Address>>,
 }
 

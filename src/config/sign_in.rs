@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use countersign_aggregates::scopes::Scopes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use url::{Host, Url};
 
@@ -11,7 +12,7 @@ use super::Template;
 /// In `groups`, everyone for whom the provider vouches.
 const EVERYONE: &str = "*";
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SignIn {
     #[serde(deserialize_with = "checked")]
@@ -22,7 +23,7 @@ pub struct SignIn {
     pub ca_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Oidc {
     pub name: String,

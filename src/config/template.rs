@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use anyhow::Context;
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 static VARIABLE: LazyLock<Regex> =
@@ -11,8 +12,9 @@ static VARIABLE: LazyLock<Regex> =
 
 /// `${NAME}` is a variable's value, and `$${NAME}` is the text `${NAME}`. It is expanded when it
 /// is needed, so a command runs without the credentials of upstreams that it never calls.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(extend("type" = ["string", "number", "boolean"]))]
 pub struct Template(String);
 
 impl From<String> for Template {

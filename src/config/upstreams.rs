@@ -6,12 +6,13 @@ use countersign_aggregates::{
     Mode, Period,
     policy::{Pattern, ToolRule},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Template, draft_flag::DraftFlag};
 
 /// An MCP server.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Backend {
     pub id: String,
@@ -44,7 +45,7 @@ pub struct Backend {
 }
 
 /// A service that describes itself in a repository.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Project {
     pub repository: String,
@@ -69,7 +70,7 @@ pub struct Project {
     pub trust_descriptions: bool,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Api {
     pub base_url: Template,
@@ -82,7 +83,7 @@ pub struct Api {
     pub draft_flag: DraftFlag,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Queries {
     pub timeout: Period,

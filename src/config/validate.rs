@@ -14,7 +14,7 @@ use super::{
     yaml::{Kind, Node, YamlError},
 };
 
-const TIMEOUT_MAX: Period = Period::minutes(10);
+pub const TIMEOUT_MAX: Period = Period::minutes(10);
 
 /// A path of keys and list positions joined by `/`, and what is wrong there.
 type Check = Result<(), (String, String)>;
@@ -25,19 +25,20 @@ fn require(holds: bool, at: impl Into<String>, message: impl Into<String>) -> Ch
 
 pub fn all(config: &Config, text: &str) -> Result<(), YamlError> {
     check(config).map_err(|(path, message)| {
-        let line = Node::parse(text).ok().map(|root| nearest(&root, &path).line);
+        let line = Node::parse(text).ok().map(|root| line_of(&root, &path));
         YamlError { line, message }
     })
 }
 
-fn nearest<'a>(node: &'a Node, path: &str) -> &'a Node {
+/// The line of a path of keys and positions joined by `/`, or of as much of it as is there.
+pub fn line_of(node: &Node, path: &str) -> u64 {
     let (step, rest) = path.split_once('/').unwrap_or((path, ""));
     let next = match &node.kind {
         Kind::Map(entries) => entries.iter().find(|(key, _)| key == step).map(|(_, node)| node),
         Kind::List(items) => step.parse().ok().and_then(|position: usize| items.get(position)),
         Kind::Scalar(_) => None,
     };
-    next.map_or(node, |next| nearest(next, rest))
+    next.map_or(node.line, |next| line_of(next, rest))
 }
 
 fn check(config: &Config) -> Check {

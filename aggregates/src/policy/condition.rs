@@ -6,6 +6,7 @@ use std::{
 };
 
 use cel::{Context, Env, Program, RuntimeOptions};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
@@ -21,7 +22,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     env.into()
 });
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Condition {
     source: String,

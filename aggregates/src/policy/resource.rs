@@ -1,11 +1,12 @@
 //! Rules about the value of one argument.
 
 use globset::{GlobBuilder, GlobMatcher};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A JSON Pointer into a call's arguments.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Pointer(String);
 
@@ -51,7 +52,7 @@ pub(super) fn differ_only_by_case(one: &str, other: &str) -> bool {
 }
 
 /// A case-sensitive glob. `*` stays within a path segment, and `**` crosses them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern(GlobMatcher);
 
@@ -84,7 +85,7 @@ impl Pattern {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResourceRule {
     pub argument: Pointer,

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, num::NonZeroU32};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Condition, Pattern, Pointer, ResourceRule};
 use crate::{Mode, Period, Run, StepUpLevel};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ToolRule {
     #[serde(rename = "match")]
@@ -23,7 +24,7 @@ pub struct ToolRule {
     pub approval: Option<Approval>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Effect {
@@ -31,7 +32,7 @@ pub enum Effect {
     Write,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Approval {
     pub action: Option<String>,
@@ -64,7 +65,7 @@ pub struct Approval {
 }
 
 /// A grant: these people may review a call whose resources all match.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Approvers {
     pub subjects: Vec<String>,
@@ -74,7 +75,7 @@ pub struct Approvers {
 
 /// Tightens the requirement of a call that meets all its conditions, or whose arguments leave
 /// that unclear.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RiskRule {
     pub resources: Vec<ResourceRule>,
@@ -88,7 +89,7 @@ pub struct RiskRule {
     pub require_passkey: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DryRun {
     pub arguments: Map<String, Value>,
@@ -97,7 +98,7 @@ pub struct DryRun {
     pub volatile: Vec<Pointer>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadBefore {
     pub tool: String,
@@ -153,8 +154,9 @@ pub type PendingTtl = Minutes<{ 24 * 60 }>;
 pub type ExecutionTtl = Minutes<30>;
 
 /// A period of at least one minute and at most `MAX`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Period", into = "Period")]
+#[schemars(inline, description = "A period of at least 1m.")]
 pub struct Minutes<const MAX: u64>(Period);
 
 impl<const MAX: u64> TryFrom<Period> for Minutes<MAX> {
