@@ -2,12 +2,14 @@
 
 mod actions;
 mod approvals;
+mod openapi;
 mod webhook;
 
 use super::Routes;
 
 pub fn routes() -> Routes {
     Routes::default()
+        .get("/api/v1/openapi.json", openapi::show)
         .get("/api/v1/approvals", approvals::list)
         .get("/api/v1/approvals/{id}", approvals::show)
         .post("/api/v1/approvals/{id}", approvals::decide)
