@@ -9,5 +9,6 @@ pub mod ledger;
 pub mod mcp;
 pub mod notify;
 pub mod proof;
+pub mod telemetry;
 pub mod upstreams;
 pub mod web;

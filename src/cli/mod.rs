@@ -6,30 +6,39 @@ mod check;
 mod custody;
 pub mod demo;
 mod follow;
+mod help;
 pub mod home;
 mod init;
 mod owners;
+mod reload;
 pub mod serve;
 mod stdio;
 
 use std::{
-    io::{IsTerminal, Write},
+    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use home::with_ledger;
-use tracing_subscriber::EnvFilter;
 
-use crate::gateway::{self, Applied};
+use crate::{
+    config::Config,
+    gateway::{self, Applied},
+    telemetry::{self, LogFormat, traces},
+};
 
 /// An approval gateway between AI agents and production, on a signed ledger.
 #[derive(Parser)]
 #[command(name = "countersign", version)]
 struct Cli {
+    /// The config file
     #[arg(long, global = true, value_name = "FILE", default_value = "countersign.yaml")]
     config: PathBuf,
+    /// How log lines are written to standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
     #[command(subcommand)]
     command: Command,
 }
@@ -39,13 +48,17 @@ enum Command {
     /// Run everything, with an example service and a group that waits for review
     Demo(demo::Args),
     /// Make the keys and the ledger, and a starter config if there is none
-    Init,
-    /// Serve /mcp, the review pages and the API
+    Init(init::Args),
+    /// Serve /mcp, the review pages and the API. SIGHUP reloads the config
     Serve(serve::Args),
     /// Make this file the active generation
     Apply,
     /// Validate the config and the API descriptions, and try each upstream
-    Check,
+    Check(check::Args),
+    /// Print the config's JSON Schema
+    Schema,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Keep an independent, verified mirror of a server's log
     Follow(Box<follow::Args>),
     /// Print the ledger's verifier key
@@ -64,32 +77,43 @@ enum Command {
 
 /// Exits with 0 when all is well, 1 for a finding or a refusal, and 2 for wrong use.
 pub async fn main() -> ExitCode {
-    let Cli { config, command } = Cli::parse();
-    let level = std::env::var("COUNTERSIGN_LOG").unwrap_or_else(|_| "warn,countersign=info".into());
-    // rmcp's own lines can quote what an upstream sent, credentials and all.
-    let filter = EnvFilter::new(format!("{level},rmcp=off"));
-    let stderr = std::io::stderr;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_ansi(stderr().is_terminal())
-        .with_writer(stderr)
-        .init();
-    match run(&config, command).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
+    let parsed = Cli::from_arg_matches(&program().get_matches());
+    let Cli { config, log_format, command } = parsed.unwrap_or_else(|error| error.exit());
+    let (metrics, traces) = match &command {
+        Command::Serve(args) => (args.metrics.is_some(), traces::are_configured()),
+        _ => (false, false),
+    };
+    let ran = async {
+        telemetry::start(log_format, metrics, traces)?;
+        run(&config, command).await
+    };
+    let Err(error) = ran.await else { return ExitCode::SUCCESS };
+    match log_format {
+        LogFormat::Text => eprintln!("error: {}", printable(&format!("{error:#}"))),
+        LogFormat::Json => tracing::error!("{error:#}"),
     }
+    ExitCode::FAILURE
+}
+
+/// Every command and option, with its help.
+pub fn program() -> clap::Command {
+    help::with_examples(Cli::command())
 }
 
 async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Follow(args) => follow::run(*args).await,
-        Command::Init => init::run(config).await,
+        Command::Init(args) => init::run(config, args).await,
         Command::Serve(args) => serve::run(config, args).await,
-        Command::Check => check::run(config).await,
+        Command::Check(args) => check::run(config, args).await,
+        Command::Schema => say(serde_json::to_string_pretty(&schemars::schema_for!(Config))?),
+        Command::Completions { shell } => {
+            // The library panics if its writer fails, as a closed pipe would.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut program(), "countersign", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
         Command::Key => with_ledger(config, async |_, ledger| say(ledger.verifier_key()?)).await,
         Command::Apply => {
             with_ledger(config, async |config, ledger| {

@@ -3,6 +3,7 @@
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
@@ -12,16 +13,26 @@ use axum::serve::ListenerExt;
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
-    task::JoinHandle,
+    sync::watch,
+    task::{JoinHandle, JoinSet},
+    time::{sleep, timeout},
 };
 
-use super::home::{Home, cluster_dir};
+use super::{
+    home::{Home, cluster_dir},
+    reload::Reloadable,
+};
 use crate::{
     audit,
-    config::{Config, Template},
+    config::{Config, TIMEOUT_MAX, Template},
     gateway::Gateway,
     ledger::{Clock, Ledger, cluster},
-    mcp, notify, web,
+    mcp, notify,
+    telemetry::{
+        metrics::{self, Watched},
+        traces,
+    },
+    web,
 };
 
 /// How long idle connections and streams may hold up a stop, once every send has finished.
@@ -32,6 +43,9 @@ pub struct Args {
     /// Listen here, whatever the file says
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// Serve Prometheus metrics at /metrics on this address, with no sign-in
+    #[arg(long, value_name = "ADDR")]
+    pub metrics: Option<SocketAddr>,
 }
 
 pub struct Server {
@@ -45,16 +59,20 @@ impl Server {
         ledger: Ledger,
         listener: TcpListener,
     ) -> anyhow::Result<Self> {
+        config.require_protected_sign_in()?;
         require_secrets_out_of_reach(&config)?;
         let receivers = notify::Receivers::of(&config)?;
         let gateway = Gateway::start(Arc::new(config), ledger).await?;
-        receivers.start(&gateway).await?;
+        if let Err(error) = receivers.start(&gateway).await {
+            gateway.stop().await;
+            return Err(error);
+        }
         gateway.in_background(audit::search::summarise_forever(gateway.clone()));
         gateway.in_background(audit::custody::keep_forever(
             gateway.config.clone(),
             gateway.ledger.clone(),
         ));
-        let app = mcp::router(gateway.clone()).merge(web::router(gateway.clone()));
+        let app = traces::around(mcp::router(gateway.clone()).merge(web::router(gateway.clone())));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let serving =
             axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());
@@ -63,29 +81,67 @@ impl Server {
     }
 
     /// Takes no new requests, and finishes the sends under way.
-    pub async fn stop(mut self) {
+    pub async fn stop(self) {
+        self.retire(std::future::ready(())).await;
+    }
+
+    /// As `stop`, but until `hurried` it also lets slow reads finish.
+    pub(super) async fn retire(mut self, hurried: impl Future<Output = ()>) {
         self.gateway.finish_work().await;
-        drop(tokio::time::timeout(DRAIN_WITHIN, &mut self.http).await);
-        self.http.abort();
+        let patience = async {
+            drop(timeout(TIMEOUT_MAX.duration(), hurried).await);
+            sleep(DRAIN_WITHIN).await;
+        };
+        tokio::select! {
+            _ = &mut self.http => {}
+            () = patience => self.http.abort(),
+        }
         self.gateway.stop().await;
     }
 }
 
 pub async fn run(path: &Path, args: Args) -> anyhow::Result<()> {
-    let mut config = Config::load(path)?;
-    config.listen = args.listen.unwrap_or(config.listen);
-    let listener = listen(config.listen)?;
+    let mut hangups = signal(SignalKind::hangup())?;
+    let load = || {
+        let mut config = Config::load(path)?;
+        config.listen = args.listen.unwrap_or(config.listen);
+        anyhow::Ok(config)
+    };
+    let config = load()?;
+    let (listener, for_metrics) = (listen(config.listen)?, args.metrics.map(listen).transpose()?);
     let served = Home::find(&config).await?.visit(async |home| {
-        let stopped = stop_signal()?;
+        let mut stopped = pin!(stop_signal()?);
+        let ledger = home.open(Clock::default()).await?;
         let private = home.cluster.as_ref().map(|_| cluster_dir(&config)).transpose()?;
-        let server = Server::start(config, home.open(Clock::default()).await?, listener).await?;
+        let mut server = Reloadable::start(config, ledger.clone(), listener).await?;
+        let watched =
+            watch::Sender::new(Watched { gateway: server.gateway().clone(), reload_failed: false });
+        let mut beside = JoinSet::new();
         if let Some(dir) = private {
-            server.gateway.in_background(revive_cluster(server.gateway.ledger.clone(), dir));
+            beside.spawn(revive_cluster(ledger, dir));
         }
-        tracing::info!("serving {0}, and {0}/mcp for agents", server.gateway.origin);
-        stopped.await;
+        if let Some(listener) = for_metrics {
+            let serving = axum::serve(listener, metrics::router(watched.subscribe()));
+            beside.spawn(async { drop(serving.await) });
+        }
+        tracing::info!("serving {0}, and {0}/mcp for agents", server.gateway().origin);
+        loop {
+            tokio::select! {
+                () = &mut stopped => break,
+                _ = hangups.recv() => {}
+            }
+            let reloaded = async { server.reload(load()?).await }.await;
+            let gateway = server.gateway().clone();
+            watched.send_replace(Watched { gateway, reload_failed: reloaded.is_err() });
+            match reloaded {
+                Ok(()) => tracing::info!("reloaded {}", path.display()),
+                Err(error) => tracing::error!("the reload failed, and nothing changed: {error:#}"),
+            }
+        }
         tracing::info!("stopping, once the sends under way have finished");
         server.stop().await;
+        beside.shutdown().await;
+        traces::finish().await;
         Ok(())
     });
     served.await
@@ -116,7 +172,7 @@ pub fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
 /// Nothing else would start a private cluster again after it died.
 async fn revive_cluster(ledger: Ledger, dir: PathBuf) {
     loop {
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        sleep(Duration::from_secs(2)).await;
         if ledger.sync().await.is_err()
             && cluster::exists(&dir)
             && let Err(error) = cluster::ensure_running(&dir).await

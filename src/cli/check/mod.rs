@@ -1,8 +1,11 @@
 //! `countersign check`. What is wrong in a file is an error; what is merely down is a warning.
 
+mod call;
+
 use std::{collections::HashSet, path::Path};
 
 use anyhow::ensure;
+pub use call::Args;
 use countersign_aggregates::{Hash, Id, control::Control};
 
 use super::{say, serve::require_secrets_out_of_reach};
@@ -18,7 +21,7 @@ struct Findings {
     warnings: Vec<String>,
 }
 
-pub async fn run(path: &Path) -> anyhow::Result<()> {
+pub async fn run(path: &Path, args: Args) -> anyhow::Result<()> {
     let config = Config::load(path)?;
     let hook_secrets = config.projects.iter().flat_map(|project| &project.webhook_secret);
     config
@@ -27,9 +30,14 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
         .chain(hook_secrets)
         .map(Template::expand)
         .try_for_each(|it| it.map(drop))?;
+    config.require_protected_sign_in()?;
     require_secrets_out_of_reach(&config)?;
-    // The hashes are compared with nothing, so no key is needed.
-    let policy = config.to_policy(|_| Hash::default(), |_| Id::nil())?;
+    // These need only tell people apart, so no key is needed.
+    let subject = |name: &str| {
+        let hash = Hash::of(&[name.as_bytes()]);
+        Id::from_bytes(std::array::from_fn(|position| hash.0[position]))
+    };
+    let policy = config.to_policy(|_| Hash::default(), subject)?;
     let upstreams = Upstream::start_all(&config)?;
     let mut found = Findings::default();
     for (id, upstream) in &upstreams {
@@ -57,7 +65,8 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
         "{} is valid: {} upstream(s), {actions} action(s).",
         path.display(),
         upstreams.len()
-    ))
+    ))?;
+    args.call.iter().try_for_each(|tool| call::explain(&config, &catalog, tool, &args))
 }
 
 async fn check_project(project: &Project, found: &mut Findings) {
