@@ -11,6 +11,7 @@ mod news_service;
 mod notifications;
 mod oauth;
 mod offline;
+mod operating;
 mod outside;
 mod pages;
 mod policy;
