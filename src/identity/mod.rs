@@ -11,6 +11,7 @@ mod tokens;
 
 use std::sync::Arc;
 
+pub use accounts::{AccountEdit, ListedAccount, ListedToken};
 pub use bearer::Bearer;
 use countersign_aggregates::{Actor, Id, Refusal, State, account::Person};
 pub use passwords::Passwords;

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use countersign_aggregates::Actor;
 
 use super::{list, say, scopes_of};
-use crate::identity::{Identity, factors::AccountEdit};
+use crate::identity::{AccountEdit, Identity};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -92,7 +92,7 @@ fn read(path: &Path, bytes_max: u64) -> anyhow::Result<Vec<u8>> {
 }
 
 /// It shows on standard error, if that is a terminal.
-fn progress_bar() -> ProgressBar {
+pub(super) fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{wide_bar} {percent}%, {eta} left");
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     bar.with_style(style.expect("the template is well formed"))

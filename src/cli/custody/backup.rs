@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 use countersign_aggregates::{Change, custody::CustodyChange};
 
-use super::{erase::held, progress};
+use super::{erase::held, progress_bar};
 use crate::{
     audit::custody::backup::{self, Backup},
     cli::{
@@ -19,7 +19,7 @@ use crate::{
 
 pub async fn write(config: &Path, file: &Path, with_keys: bool) -> anyhow::Result<()> {
     with_ledger(config, async |_, ledger| {
-        let written = backup::write(ledger, file, with_keys, &progress()).await;
+        let written = backup::write(ledger, file, with_keys, &progress_bar()).await;
         let events = written.with_context(|| format!("cannot write {}", file.display()))?;
         let keys =
             if with_keys { "and the keys, so guard it as you do them" } else { "and no keys" };
@@ -33,7 +33,8 @@ pub async fn restore(config: &Path, file: &Path) -> anyhow::Result<()> {
     let failed = || format!("cannot restore {}", file.display());
     let backup = Backup::open(file).with_context(failed)?;
     let restored = Home::find_or_make(&config).await?.visit(async |home| {
-        let restored = backup.restore(&home.location, &progress()).await.with_context(failed)?;
+        let restored =
+            backup.restore(&home.location, &progress_bar()).await.with_context(failed)?;
         say(format_args!("Restored {} events.", restored.events))?;
         for event in restored.undone {
             let (what, id) = match event.change {

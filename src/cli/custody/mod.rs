@@ -6,8 +6,8 @@ mod rotate;
 
 use std::path::{Path, PathBuf};
 
+use super::audit::progress_bar;
 use anyhow::ensure;
-use indicatif::{ProgressBar, ProgressFinish};
 
 use super::{home::with_ledger, say};
 use crate::audit::custody::{rebuild, scrub};
@@ -57,7 +57,7 @@ pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
         Command::Scrub => scrub(config).await,
         Command::Rebuild => {
             with_ledger(config, async |_, ledger| {
-                let events = rebuild::run(ledger, &progress()).await?;
+                let events = rebuild::run(ledger, &progress_bar()).await?;
                 say(format_args!("Rebuilt the projections from {events} events."))
             })
             .await
@@ -70,7 +70,7 @@ pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
 
 async fn scrub(config: &Path) -> anyhow::Result<()> {
     with_ledger(config, async |_, ledger| {
-        let bar = progress();
+        let bar = progress_bar();
         let report = |damage: &str| drop(bar.suspend(|| say(format_args!("Damage: {damage}."))));
         let scrubbed = scrub::run(ledger, scrub::Pace::Full, &bar, &report).await?;
         bar.finish_and_clear();
@@ -82,9 +82,4 @@ async fn scrub(config: &Path) -> anyhow::Result<()> {
         say(format_args!("The database agrees with the log's {} events.", scrubbed.events))
     })
     .await
-}
-
-/// Drawn only on a terminal, and gone once it is dropped.
-fn progress() -> ProgressBar {
-    ProgressBar::no_length().with_finish(ProgressFinish::AndClear)
 }

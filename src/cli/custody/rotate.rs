@@ -4,7 +4,7 @@ use std::path::Path;
 
 use countersign_aggregates::Hash;
 
-use super::progress;
+use super::progress_bar;
 use crate::{
     audit::custody::rotation,
     cli::{home::with_ledger, say},
@@ -50,7 +50,7 @@ pub async fn run(config: &Path, key: Key) -> anyhow::Result<()> {
             prepared(master_file(rotation::prepare_master_key(ledger).await?), "master-key")
         }
         Key::MasterKey { prepare: false } => {
-            let file = master_file(rotation::rotate_master_key(ledger, &progress()).await?);
+            let file = master_file(rotation::rotate_master_key(ledger, &progress_bar()).await?);
             say(format_args!(
                 "Back up {file}, which now wraps all contents. `countersign destroy-old-keys` \
                  deletes the earlier master keys."
@@ -62,7 +62,7 @@ pub async fn run(config: &Path, key: Key) -> anyhow::Result<()> {
 
 pub async fn destroy_old_keys(config: &Path, now: bool) -> anyhow::Result<()> {
     with_ledger(config, async |_, ledger| {
-        let names = rotation::destroy_old_master_keys(ledger, now, &progress()).await?;
+        let names = rotation::destroy_old_master_keys(ledger, now, &progress_bar()).await?;
         match names.join(", ").as_str() {
             "" => say("There is no old master key."),
             names => say(format_args!(

@@ -13,7 +13,6 @@ pub use passkeys::{Challenge, EnrolledPasskey, NewPasskey, PasskeyAnswer};
 pub use step_up::{Offer, Purpose, Way};
 pub use totp::TotpSetup;
 
-pub use super::accounts::{AccountEdit, ListedAccount, ListedToken};
 use super::{Identity, SESSION_TTL};
 use crate::{
     config::Config,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::credentials::factors;
 use crate::{
     gateway::Gateway,
-    identity::factors::{EnrolledPasskey, ListedAccount},
+    identity::{ListedAccount, factors::EnrolledPasskey},
     web::{
         Problem,
         extract::session_cookie,

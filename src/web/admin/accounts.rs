@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Admin, administered, minute};
 use crate::{
     gateway::Gateway,
-    identity::factors::{AccountEdit, ListedAccount, ListedToken},
+    identity::{AccountEdit, ListedAccount, ListedToken},
     web::{
         Problem, Routes,
         extract::{JsonBody, PathId},

@@ -4,6 +4,7 @@ mod browser;
 pub mod devices;
 mod enrolment;
 mod passkeys;
+mod provider;
 mod totp;
 
 use serde_json::Value;
