@@ -20,8 +20,8 @@ pub const OWN_UPSTREAM: &str = "countersign";
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[strum(serialize_all = "snake_case")]
 pub enum ControlChange {
-    /// `key` is the Ed25519 public key that signs events and checkpoints. `lookup` tells the
-    /// key of the keyed hashes from any other.
+    /// `key` is the Ed25519 public key that signs events and checkpoints. `lookup` is a
+    /// keyed hash of it, by which a holder of the ledger's keys knows this log from a forged one.
     LedgerOpened {
         origin: String,
         key: Hash,
@@ -131,6 +131,7 @@ pub struct Control {
     pub version: u32,
     pub origin: String,
     pub key: Hash,
+    pub first_key: Hash,
     pub lookup: Hash,
     pub generation: u64,
     pub policy: Option<ContentRef>,
@@ -163,7 +164,8 @@ impl Control {
         self.version = event.version;
         match change {
             ControlChange::LedgerOpened { origin, key, lookup, .. } => {
-                (self.origin, self.key, self.lookup) = (origin.clone(), *key, *lookup);
+                (self.origin, self.key, self.first_key) = (origin.clone(), *key, *key);
+                self.lookup = *lookup;
             }
             ControlChange::LedgerRecovered { origin, .. } => {
                 self.origin = origin.clone();

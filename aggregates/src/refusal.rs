@@ -79,7 +79,7 @@ pub enum Refusal {
     Duplicate(Id),
     #[error("This operation id belongs to a call with other arguments. Use a new id.")]
     OperationIdConflict,
-    #[error("The group has not been submitted, or a draft in it is still running.")]
+    #[error("The group is not submitted, or part of it still waits for a draft or for votes.")]
     GroupNotReady,
     #[error("An outcome in this group is unknown. The rest is held until it is investigated.")]
     GroupHeld,

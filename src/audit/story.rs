@@ -86,6 +86,9 @@ impl Story {
             C::Proposed(_) => format!("{who} added a call to its group."),
             C::Drafted { fingerprint: Some(_), .. } => "Its draft ran and passed.".into(),
             C::Drafted { .. } => "Its draft failed.".into(),
+            C::DraftIgnored { .. } => {
+                "Its draft came back without its marks, so it may have been a real write.".into()
+            }
             C::Submitted => format!("{who} submitted its group."),
             C::Voted { proof, approved, .. } => {
                 let proof = proof.and_then(|index| self.step_ups.get(&index));

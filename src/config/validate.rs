@@ -196,6 +196,16 @@ fn check_approval(approval: &Approval, at: &str) -> Check {
             format!("{at}/mode"),
             "a risk rule can only tighten",
         )?;
+        let reviews = risk.required_approvals.is_some()
+            || risk.require_different_reviewer
+            || risk.require_step_up
+            || risk.require_passkey
+            || !risk.one_from_each.is_empty();
+        require(
+            risk.mode != Some(Mode::Confirm) || !reviews,
+            format!("{at}/mode"),
+            "`confirm` involves no reviewer, so it cannot ask for a quorum or a step-up",
+        )?;
         check_resources(&risk.resources, &format!("{at}/resources"))?;
     }
     Ok(())

@@ -46,12 +46,7 @@ impl Gateway {
     async fn send_if_approved(&self, actor: Actor, group: Id, id: Id) -> Result<(), Error> {
         let call = |state: &State| state.groups.get(group).and_then(|it| it.call(id).ok().cloned());
         let Some(call) = call(&self.ledger.head()?.state) else { return Ok(()) };
-        // Nobody reviews an open write, so nobody else would run its failed draft again.
-        let redraft = call.status == Status::Pending && call.mode == Mode::Open;
-        if redraft {
-            self.draft_again(actor, id).await?;
-        }
-        if call.status != Status::Approved && !redraft {
+        if call.status != Status::Approved {
             return Ok(());
         }
         match self.execute(group, actor).await {
@@ -124,7 +119,8 @@ impl Gateway {
     async fn note_asking(&self, actor: Actor, id: Id) -> Result<(), Error> {
         let (chain, now) = (self.ledger.sync().await?, self.ledger.now());
         let waits = |call: &Call| {
-            call.status.is_waiting() && !call.runs_by_itself() && call.belongs_to(actor)
+            let reviewed = call.mode == Mode::Approve && !call.runs_by_itself();
+            call.status.is_waiting() && reviewed && call.belongs_to(actor)
         };
         if let Some(group) =
             chain.state.groups.of_call(id).filter(|group| group.calls.iter().any(waits))
@@ -243,7 +239,12 @@ impl Gateway {
 
     /// Calls the rule's status tool with the saved arguments. Its answer changes no status.
     pub async fn observe(&self, actor: Actor, id: Id) -> Result<Answer, Error> {
-        let progress = self.progress(actor, id).await?;
+        let history = self.proposal_history(actor, id).await?;
+        let progress = self.progress_in(&history, id).await?;
+        // An agent's own scopes are checked with the read. A person has none for that.
+        if let Ok(person) = history.state.accounts.signed_in(actor) {
+            ensure(progress.call.has_reviewer(person), Refusal::NotEligible)?;
+        }
         let (proposal, catalog) = (&progress.call.proposal, self.current_catalog().await?);
         let action = catalog.get(&proposal.upstream, &proposal.action);
         let tool = action.and_then(|action| action.terms.setting(|it| &it.status_tool));

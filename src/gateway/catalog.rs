@@ -164,7 +164,8 @@ impl Catalog {
             let rules =
                 self.policy.upstreams.get(upstream).into_iter().flat_map(|it| &it.tool_rules);
             let names = || actions.keys().chain(self.problems.keys().map(|(_, name)| name));
-            let idle = rules.filter(move |rule| !names().any(|name| rule.pattern.matches(name)));
+            let idle =
+                rules.filter(move |rule| !names().any(|name| rule.pattern.matches_name(name)));
             idle.map(move |rule| {
                 format!("{upstream}: the rule for `{}` matches nothing", rule.pattern.as_str())
             })

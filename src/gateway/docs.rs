@@ -157,6 +157,10 @@ impl Gateway {
     }
 
     pub(super) async fn stored_docs(&self, project: &Project) -> Option<Arc<Docs>> {
+        // The database could hand back an older copy, in which approval was waived.
+        if project.settings.trust_descriptions {
+            return None;
+        }
         let copy = sqlx::query_scalar("SELECT sealed FROM docs_copies WHERE repository = $1");
         let sealed: String =
             copy.bind(project.name()).fetch_optional(self.ledger.pool()).await.ok()??;

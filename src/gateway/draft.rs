@@ -145,10 +145,11 @@ impl Gateway {
         };
         let Drafting { mut record, guard, .. } = drafting;
         record.took_ms = began.elapsed().as_millis() as u64;
-        if record.may_have_written {
-            self.suspend(action, call).await?;
+        let drafted = self.conclude(record, stable, guard);
+        if drafted.record.may_have_written {
+            Box::pin(self.suspend(action, call, &drafted.record)).await?;
         }
-        Ok(self.conclude(record, stable, guard))
+        Ok(drafted)
     }
 
     pub(super) fn conclude(
@@ -165,7 +166,8 @@ impl Gateway {
         Drafted { record, fingerprint: fingerprint.ok(), guard }
     }
 
-    async fn suspend(&self, action: &Action, call: Id) -> Result<(), Error> {
+    /// Stops the upstream's writes, and makes the proposal's outcome unknown, in one commit.
+    async fn suspend(&self, action: &Action, call: Id, draft: &DraftRecord) -> Result<(), Error> {
         tracing::error!(
             "{}: a draft of {} may have been a real write; its writes are stopped",
             action.upstream,
@@ -175,7 +177,14 @@ impl Gateway {
         let (target, cause) =
             (Target::Upstream(action.upstream.clone()), StopCause::DraftIgnored(call));
         let stopped = ControlChange::WritesStopped { target, cause };
-        self.ledger.record(Entry::new(Actor::System, control::STREAM, stopped)).await.map(drop)
+        let group = self.ledger.head()?.state.groups.of_call(call).map_or(call, |group| group.id);
+        let ignored = Entry::new(Actor::System, group, GroupChange::DraftIgnored { call });
+        let entries = vec![
+            Entry::new(Actor::System, control::STREAM, stopped),
+            ignored.with(self.ledger.seal(draft)?),
+        ];
+        self.ledger.record_all(entries).await?;
+        Ok(())
     }
 }
 
@@ -230,7 +239,10 @@ impl Drafting<'_> {
         };
         let answer = Self::ask(self.action, &self.request.arguments, true).await?;
         let marks = answer.http().map(|http| contract::draft_checksum(http, &call.checksum_header));
-        self.record.may_have_written = answer.is_success() && !matches!(marks, Some(Ok(_)));
+        // A form handler answers a write that it has applied with one of these redirects.
+        let see_other = answer.http().is_some_and(|http| [302, 303].contains(&http.status));
+        self.record.may_have_written =
+            (answer.is_success() || see_other) && !matches!(marks, Some(Ok(_)));
         let kept = self.keep_success(answer).map(drop);
         let checksum = match marks {
             Some(Err(lack)) if self.record.may_have_written => {
@@ -297,8 +309,9 @@ impl Drafting<'_> {
             .filter(|_| !absent)
             .map(str::to_owned);
         let stable = json!([absent, less(before.clone(), &read.volatile), etag]);
-        self.record.change = Some(BeforeAndAfter { before, after });
         let method = self.request.http.as_ref().map(|http| http.method.as_str());
+        let after = if method == Some("PATCH") { patched(&before, after) } else { after };
+        self.record.change = Some(BeforeAndAfter { before, after });
         match etag {
             // A weak ETag never matches, so it would make every write stale.
             Some(etag) if !etag.starts_with("W/") => self.guard_with("if-match", &etag),
@@ -330,5 +343,16 @@ impl Drafting<'_> {
             self.record.checksum = Some(value.to_owned());
             self.guard = Some((header.to_owned(), value.to_owned()));
         }
+    }
+}
+
+/// A PATCH leaves alone the fields that it does not name.
+fn patched(before: &Value, patch: Value) -> Value {
+    match (before.clone(), patch) {
+        (Value::Object(mut fields), Value::Object(named)) => {
+            fields.extend(named);
+            Value::Object(fields)
+        }
+        (_, patch) => patch,
     }
 }

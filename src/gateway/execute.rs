@@ -213,6 +213,7 @@ impl Gateway {
                 .state
                 .control
                 .require_running(&call.proposal.upstream, call.proposed_by.agent())?;
+            call.require_requester(actor, &history.state, gateway.ledger.now())?;
             let entry = match gateway.standing(call, false).await? {
                 Standing::Changed => {
                     Entry::new(Actor::System, group.id, GroupChange::Voided { calls: vec![id] })

@@ -90,25 +90,17 @@ impl Progress {
         !self.status.is_open() && self.status != Status::Succeeded
     }
 
-    pub fn applied(&self) -> &'static str {
-        let doubtful = self.draft.as_ref().is_some_and(|draft| draft.may_have_written);
-        if doubtful { "unknown" } else { self.status.applied() }
-    }
-
     /// A tool to call, `ask_person` or `stop`.
     pub fn next(&self) -> &'static str {
         match self.status {
             Status::Preparing if !self.group.submitted => "submit_group",
-            Status::Pending if self.call.mode != Mode::Open => "ask_person",
-            Status::Pending | Status::Approved if self.waits_for_agent() => "resume_approval",
+            Status::Pending => "ask_person",
+            Status::Approved if self.call.awaits_others => "approval_status",
+            Status::Approved if !self.call.runs_by_itself() => "resume_approval",
             Status::Unknown => "ask_person",
             status if status.is_open() => "approval_status",
             _ => "stop",
         }
-    }
-
-    fn waits_for_agent(&self) -> bool {
-        self.call.mode != Mode::Approve || !self.call.runs_by_itself()
     }
 
     /// What a person is asked to confirm: the action and every argument.
@@ -172,7 +164,7 @@ impl Progress {
     }
 
     fn waiting_for(&self) -> String {
-        let what = match (self.status, self.call.mode, self.waits_for_agent()) {
+        let what = match (self.status, self.call.mode, !self.call.runs_by_itself()) {
             (Status::Preparing, ..) if !self.group.submitted => {
                 "Prepare the group's other calls, then call submit_group."
             }
@@ -185,6 +177,9 @@ impl Progress {
             }
             (Status::Pending, Mode::Approve, false) => {
                 "Give the person approval_url. It is sent when they approve; approval_status has the outcome."
+            }
+            _ if self.call.awaits_others => {
+                "It is approved, and waits for the votes on the rest of its group."
             }
             (.., true) => "Call resume_approval to send it.",
             (.., false) => "It is approved, and about to be sent. Call approval_status.",
@@ -214,7 +209,7 @@ impl Progress {
             },
             "digest": call.digest(),
             "status": self.status,
-            "applied": self.applied(),
+            "applied": self.status.applied(),
             "expires_at": call.deadline.to_string(),
             "next": self.next(),
             "summary": confirms.then(|| self.summary()),

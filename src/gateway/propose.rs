@@ -94,7 +94,9 @@ impl Gateway {
     async fn rejoin(&self, caller: &Caller, id: Id) -> Result<Progress, Error> {
         let progress = match self.progress(caller.actor(), id).await {
             // An operation id is the person's, and another of their clients has used this one.
-            Err(Error::Refused(Refusal::NotFound(_))) => Err(Refusal::OperationIdConflict)?,
+            Err(Error::Refused(Refusal::NotFound(_))) => Err(Refusal::Conflict(
+                "Another of this person's clients has made this very operation. Do not repeat it; ask the person.".into(),
+            ))?,
             found => found?,
         };
         let call = &progress.call;

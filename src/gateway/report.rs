@@ -32,7 +32,7 @@ impl Progress {
             "group_id": self.group.id,
             "approval_url": gateway.approval_url(call.id()),
             "status": self.status,
-            "applied": self.applied(),
+            "applied": self.status.applied(),
             "next": self.next(),
             "digest": call.digest(),
             "upstream": call.proposal.upstream,
@@ -60,9 +60,11 @@ impl Gateway {
         let status = history.group.status(self.ledger.now());
         let leading = calls.iter().find(|it| it.status == status);
         let all = |applied| {
-            calls.iter().all(|it| it.applied() == applied || it.status == Status::DraftFailed)
+            calls
+                .iter()
+                .all(|it| it.status.applied() == applied || it.status == Status::DraftFailed)
         };
-        let applied = match calls.iter().any(|it| it.applied() == "unknown") {
+        let applied = match calls.iter().any(|it| it.status.applied() == "unknown") {
             true => "unknown",
             false if all("no") => "no",
             false if all("yes") => "yes",
@@ -88,16 +90,20 @@ impl Gateway {
     }
 
     /// Everything about one proposal: request, draft, requirement, votes, result and timeline.
-    pub async fn detail(&self, history: &History, id: Id) -> Result<Value, Error> {
+    pub async fn detail(&self, history: &History, id: Id, viewer: Actor) -> Result<Value, Error> {
         let progress = self.progress_in(history, id).await?;
         let (call, state) = (&progress.call, &history.state);
-        let spoken = history.timeline(id).filter(|(_, change)| has_words(change));
+        let sees_all = history.visible_calls(viewer).count() == history.group.calls.len();
+        let shown = |change: &GroupChange| {
+            has_words(change) && (sees_all || *change != GroupChange::Submitted)
+        };
+        let spoken = history.timeline(id).filter(|(_, change)| shown(change));
         let words = history
             .contents(&self.ledger, spoken.filter_map(|(event, _)| event.content_ref()))
             .await?;
         let mut timeline = Vec::new();
         for (event, change) in history.timeline(id) {
-            let text = words.get::<Words>(event.content_ref().filter(|_| has_words(change)))?;
+            let text = words.get::<Words>(event.content_ref().filter(|_| shown(change)))?;
             timeline.push(without_nulls(json!({
                 "index": event.index,
                 "at": event.time.to_string(),
@@ -138,7 +144,7 @@ impl Gateway {
     pub async fn group_detail(&self, history: &History, viewer: Actor) -> Result<Value, Error> {
         let mut calls = Vec::new();
         for call in history.visible_calls(viewer) {
-            calls.push(self.detail(history, call.id()).await?);
+            calls.push(self.detail(history, call.id(), viewer).await?);
         }
         // The summary and the overall status speak of every call.
         let sees_all = calls.len() == history.group.calls.len();
@@ -159,6 +165,10 @@ pub fn has_words(change: &GroupChange) -> bool {
     use GroupChange as C;
     !matches!(
         change,
-        C::Proposed(_) | C::Drafted { .. } | C::ExecutionFinished { .. } | C::AnsweredLate { .. }
+        C::Proposed(_)
+            | C::Drafted { .. }
+            | C::DraftIgnored { .. }
+            | C::ExecutionFinished { .. }
+            | C::AnsweredLate { .. }
     )
 }

@@ -179,6 +179,10 @@ impl Keys {
         self.keyed_id("subject", &name)
     }
 
+    pub fn vouch_for_first_key(&self, public: Hash) -> Hash {
+        self.keyed_hash("first key", &public)
+    }
+
     pub fn lookup_fingerprint(&self) -> Hash {
         self.keyed_hash("lookup key", &())
     }

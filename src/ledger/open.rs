@@ -72,9 +72,10 @@ impl Unmoored {
         let mut chain = Arc::new(chain);
         follower::catch_up(&mut chain, &mut connection).await?;
         if chain.size() > 0 {
-            // Only the log names its key, so a whole forged log fails here.
-            keys.signing(chain.state.control.key)?;
-            let ours = keys.lookup_fingerprint() == chain.state.control.lookup;
+            let control = &chain.state.control;
+            keys.signing(control.key)?;
+            // Anyone can sign a log of their own that ends by naming our key, but not begin ours.
+            let ours = keys.vouch_for_first_key(control.first_key) == control.lookup;
             anyhow::ensure!(ours, "the keys in {} are not this ledger's", at.keys_dir.display());
             // With a wrong master key, new contents would be sealed where nobody else can read them.
             let newest = "SELECT wrapped_key FROM contents ORDER BY index DESC LIMIT 64";
@@ -151,7 +152,7 @@ impl Ledger {
         let origin = new_origin();
         let empty = Checkpoint { origin: origin.clone(), ..Chain::default().checkpoint() };
         new.anchor.reset(&empty.sign(&*new.keys.signing(key)?)).await?;
-        let lookup = new.keys.lookup_fingerprint();
+        let lookup = new.keys.vouch_for_first_key(key);
         let opened = ControlChange::LedgerOpened { origin, key, lookup, rules: RULES_VERSION };
         new.append(vec![Entry::new(Actor::Operator, control::STREAM, opened)], clock).await?;
         Ok(true)

@@ -105,7 +105,7 @@ pub fn outcome(gateway: &Gateway, mut progress: Progress) -> CallToolResult {
         |it: &mut ResultRecord| matches!(it.answer, Some(Answer::Mcp(ToolAnswer::Result(_))));
     match progress.result.take_if(is_tools).and_then(|result| result.answer) {
         Some(Answer::Mcp(ToolAnswer::Result(mut result))) => {
-            let standing = json!({"approval_id": progress.call.id(), "status": progress.status, "applied": progress.applied()});
+            let standing = json!({"approval_id": progress.call.id(), "status": progress.status, "applied": progress.status.applied()});
             result.meta.get_or_insert_default().insert("countersign/proposal".into(), standing);
             complete(result)
         }

@@ -35,11 +35,20 @@ impl Group {
             C::Drafted { fingerprint, .. } => {
                 self.update(&named, event, |call| call.take_draft(event, *fingerprint));
             }
+            C::DraftIgnored { .. } => {
+                self.update(&named, event, |call| {
+                    call.take_draft(event, None);
+                    (call.status, call.outcome) = (Status::Unknown, Some(Outcome::Unknown));
+                });
+                let rest = self.ids(|status| status == Status::Approved);
+                self.send_back(&rest, event, ReturnCause::Interrupted);
+            }
             C::Submitted => self.submit(event),
             C::Voted { approved, .. } => self.update(&named, event, |call| {
                 call.votes.extend(event.actor.person().map(|person| Vote { person, at: now }));
                 if approved.contains(&call.id()) {
                     call.approve(now);
+                    call.awaits_others = approved.len() < named.len();
                 }
             }),
             C::Confirmed { .. } => self.update(&named, event, |call| call.approve(now)),
@@ -59,6 +68,7 @@ impl Group {
             C::AnsweredLate { .. } | C::Explained { .. } | C::Delivered { .. } => {}
         }
         self.release(event);
+        self.end_joint_wait(event, matches!(change, C::Voted { .. }));
         let approved = self.ids(|status| status == Status::Approved);
         if !self.queue.iter().any(|id| approved.contains(id)) {
             self.queue.clear();
@@ -92,6 +102,7 @@ impl Group {
             draft: None,
             changed: false,
             votes: Vec::new(),
+            awaits_others: false,
             returned: None,
             attempt: None,
             outcome: None,
@@ -127,6 +138,20 @@ impl Group {
         }
     }
 
+    /// Once no call is part-way to its quorum, those that waited for it go too if it got there,
+    /// and otherwise wait for a decision on their own.
+    fn end_joint_wait(&mut self, event: &Event, by_a_vote: bool) {
+        if self.with_status(Status::Pending).any(|call| !call.votes.is_empty()) {
+            return;
+        }
+        let waited = self.with_status(Status::Approved).filter(|call| call.awaits_others);
+        let waited: Vec<_> = waited.map(Call::id).collect();
+        match by_a_vote {
+            true => self.update(&waited, event, |call| call.approve(event.time)),
+            false => self.send_back(&waited, event, ReturnCause::Interrupted),
+        }
+    }
+
     fn finish(&mut self, ids: &[Id], event: &Event, outcome: Outcome) {
         self.update(ids, event, |call| {
             (call.status, call.outcome) = (outcome.into(), Some(outcome));
@@ -140,8 +165,6 @@ impl Group {
     fn send_back(&mut self, ids: &[Id], event: &Event, cause: ReturnCause) {
         self.update(ids, event, |call| {
             if call.status == Status::Approved {
-                // What needed nobody's word the first time needs the requester's to go on.
-                call.mode = call.mode.max(Mode::Confirm);
                 call.returned = Some(cause);
                 call.wait_again(event.time);
             }
@@ -182,7 +205,9 @@ impl Call {
     }
 
     fn wait_again(&mut self, now: Time) {
-        self.status = Status::Pending;
+        // What needed nobody's word the first time needs the requester's to go on.
+        self.mode = self.mode.max(Mode::Confirm);
+        (self.status, self.awaits_others) = (Status::Pending, false);
         self.votes.clear();
         self.renew_deadline(now);
     }
@@ -194,7 +219,7 @@ impl Call {
     }
 
     fn approve(&mut self, now: Time) {
-        (self.status, self.returned) = (Status::Approved, None);
+        (self.status, self.returned, self.awaits_others) = (Status::Approved, None, false);
         self.deadline = now + self.proposal.requirement.execution_ttl;
     }
 }

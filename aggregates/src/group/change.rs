@@ -19,6 +19,10 @@ pub enum GroupChange {
         call: Id,
         fingerprint: Option<Hash>,
     },
+    /// The contents are a draft that came back without its marks, and so may have been the write.
+    DraftIgnored {
+        call: Id,
+    },
     /// The contents are the summary.
     Submitted,
     /// `proof` is the index of the step-up that it spends; `approved` are the calls whose
@@ -185,7 +189,17 @@ pub enum ReturnCause {
     Interrupted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Finding {
@@ -211,6 +225,7 @@ impl GroupChange {
             | Self::Voided { calls }
             | Self::Returned { calls, .. } => calls.clone(),
             Self::Drafted { call, .. }
+            | Self::DraftIgnored { call }
             | Self::ExecutionFinished { call, .. }
             | Self::ExecutionLost { call }
             | Self::AnsweredLate { call, .. }

@@ -111,7 +111,7 @@ impl Group {
         };
         match change {
             C::Proposed(_) | C::Submitted | C::Abandoned { .. } => Ok(()),
-            C::Drafted { .. } => {
+            C::Drafted { .. } | C::DraftIgnored { .. } => {
                 by_system.and(is(WAITING))?;
                 ensure(call.proposal.has_draft, Refusal::MalformedEvent("it has no draft method"))?;
                 ensure(!self.queue.contains(&call.id()), Refusal::GroupBusy)
@@ -136,6 +136,8 @@ impl Group {
             C::AnsweredLate { attempt, .. } => {
                 by_system.and(is(&[Status::Unknown])).and(of_attempt(attempt))
             }
+            // Its reviewers may all have left.
+            C::Investigated { .. } if actor == Actor::Operator => is(&[Status::Unknown]),
             C::Investigated { .. } => by_reviewer().and(is(&[Status::Unknown])),
             C::Explained { .. } => {
                 by_agent?;
@@ -202,6 +204,7 @@ impl Group {
         };
         ensure(may_start, Refusal::WrongActor)?;
         ensure(!self.is_held(), Refusal::GroupHeld)?;
+        ensure(!call.awaits_others, Refusal::GroupNotReady)?;
         ensure(self.with_status(Status::Executing).next().is_none(), Refusal::GroupBusy)?;
         ensure(start.generation == state.control.generation, Refusal::GenerationMoved)?;
         self.require_seen(&start.call)?;
@@ -210,15 +213,7 @@ impl Group {
             && call.draft_passed();
         ensure(unmoved, Refusal::DigestMismatch)?;
         state.control.require_running(&call.proposal.upstream, call.proposed_by.agent())?;
-        // The agent that resumes may hold a newer token than the one that proposed.
-        let requester = if actor.agent().is_some() { actor } else { call.proposed_by };
-        let enabled = requester.person().and_then(|id| state.accounts.person(id));
-        let scopes = &call.proposal.requirement.requester_scopes;
-        ensure(
-            enabled.is_some_and(|person| !person.disabled)
-                && state.accounts.require_scopes(requester, scopes, now).is_ok(),
-            Refusal::RequesterLostAuthority,
-        )?;
+        call.require_requester(actor, state, now)?;
         ensure(call.mode != Mode::Approve || call.has_quorum(None, state), Refusal::QuorumNotMet)
     }
 

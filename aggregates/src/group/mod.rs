@@ -100,6 +100,8 @@ pub struct Call {
     /// A later draft differed from an earlier one.
     pub changed: bool,
     pub votes: Vec<Vote>,
+    /// Approved by a vote that also named calls which need more votes. They go together.
+    pub awaits_others: bool,
     pub returned: Option<ReturnCause>,
     pub attempt: Option<Attempt>,
     pub outcome: Option<Outcome>,
@@ -154,7 +156,9 @@ impl Group {
     /// Whether its approved calls go out without waiting for the agent to resume them.
     pub fn runs_by_itself(&self) -> bool {
         self.with_status(Status::Approved).next().is_some()
-            && self.with_status(Status::Approved).all(Call::runs_by_itself)
+            && self
+                .with_status(Status::Approved)
+                .all(|call| call.runs_by_itself() && !call.awaits_others)
     }
 
     /// The events that the passing of time calls for.
@@ -168,7 +172,8 @@ impl Group {
 
     /// The execution deadline binds only the first call of a run.
     fn has_expired(&self, call: &Call, now: Time) -> bool {
-        call.status.is_waiting() && now >= call.deadline && !self.queue.contains(&call.id())
+        let suspended = call.awaits_others || self.queue.contains(&call.id());
+        call.status.is_waiting() && now >= call.deadline && !suspended
     }
 
     /// The status as a decision would find it, whether or not a sweep has recorded an expiry.
@@ -231,8 +236,10 @@ impl Call {
         self.status == Status::Unknown && self.finding.is_none()
     }
 
+    /// An `open` or `confirm` write goes only within its agent's call, so that an agent who was
+    /// told of a refusal is never surprised by a later send.
     pub fn runs_by_itself(&self) -> bool {
-        self.mode != Mode::Approve || self.proposal.requirement.run == Run::OnApproval
+        self.mode == Mode::Approve && self.proposal.requirement.run == Run::OnApproval
     }
 
     fn is_lost(&self, now: Time) -> bool {

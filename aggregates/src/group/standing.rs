@@ -30,6 +30,16 @@ impl Call {
         }
     }
 
+    /// Whether its requester could still propose it. An agent that acts on it now may hold a
+    /// newer token than the one that proposed.
+    pub fn require_requester(&self, actor: Actor, state: &State, now: Time) -> Result<(), Refusal> {
+        let requester = if actor.agent().is_some() { actor } else { self.proposed_by };
+        let person = requester.person().and_then(|id| state.accounts.person(id));
+        let scopes = &self.proposal.requirement.requester_scopes;
+        let authorised = state.accounts.require_scopes(requester, scopes, now).is_ok();
+        ensure(authorised && person.is_some_and(|it| !it.disabled), Refusal::RequesterLostAuthority)
+    }
+
     /// Whether the votes of those who still have standing, with one more if given, are enough.
     pub fn has_quorum(&self, also: Option<Id>, state: &State) -> bool {
         let voters = self.votes.iter().map(|vote| vote.person).chain(also);

@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use cel::{Context, Env, Program, RuntimeOptions};
+use cel::{
+    Context, Env, IdedExpr, Program, RuntimeOptions,
+    common::ast::{Expr, operators},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
@@ -60,6 +63,7 @@ impl Condition {
         context.add_variable_from_value("args", to_cel(arguments));
         context.add_variable_from_value("caller", caller);
         self.program.execute(&context) != Ok(cel::Value::Bool(false))
+            || compares_unlike_things(self.program.expression(), &context)
     }
 
     /// A key, at any depth, that differs only by case from a field that this selects.
@@ -86,6 +90,28 @@ impl Condition {
             .filter_map(|it| it.trim_end().strip_suffix(['"', '\''])?.rsplit(['"', '\'']).next());
         dotted.chain(indexed).chain(tested)
     }
+}
+
+/// To CEL, `"true" == true` is plainly false. To a lenient upstream the two are the same.
+fn compares_unlike_things(expression: &IdedExpr, context: &Context) -> bool {
+    use cel::Value::{Float, Int, List, Null, UInt};
+    let Expr::Call(call) = &expression.expr else { return false };
+    let unlike = |one: &cel::Value, other: &cel::Value| match (one, other) {
+        (Int(_) | UInt(_) | Float(_), Int(_) | UInt(_) | Float(_)) | (_, Null) => false,
+        _ => std::mem::discriminant(one) != std::mem::discriminant(other),
+    };
+    let sides =
+        || call.args.iter().map(|side| context.resolve(side)).collect::<Result<Vec<_>, _>>();
+    let here = match call.func_name.as_str() {
+        operators::EQUALS | operators::NOT_EQUALS => {
+            matches!(sides().as_deref(), Ok([one, other]) if unlike(one, other))
+        }
+        operators::IN => {
+            matches!(sides().as_deref(), Ok([one, List(all)]) if all.iter().any(|it| unlike(one, it)))
+        }
+        _ => false,
+    };
+    here || call.args.iter().any(|inner| compares_unlike_things(inner, context))
 }
 
 fn to_cel(value: &Value) -> cel::Value {

@@ -59,10 +59,11 @@ impl Policy {
     /// and settings that are equally specific combine to the strictest.
     pub(super) fn mode_of(&self, it: &Subject) -> (Mode, Mode) {
         let stated = it.rules.iter().filter_map(|rule| rule.mode).max();
-        let by_file = |class: &str| match stated {
-            // A broad rule that opens other actions does not turn this class on.
-            Some(mode) if class != HIGH_IMPACT || mode >= Mode::Approve => mode,
-            _ => self.file_class_mode(it, class),
+        let by_file = |class: &str| {
+            // A rule's mode speaks for its own class only, so a broad rule opens no other.
+            let naming = it.rules.iter().filter(|rule| rule.class.as_deref() == Some(class));
+            let own = naming.map(|rule| rule.mode.unwrap_or(self.file_class_mode(it, class)));
+            own.chain(stated).max().unwrap_or_else(|| self.file_class_mode(it, class))
         };
         let needs_review =
             it.classes.contains(HIGH_IMPACT) || it.rules.iter().any(ToolRule::implies_review);

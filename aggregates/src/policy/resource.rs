@@ -51,16 +51,17 @@ pub(super) fn differ_only_by_case(one: &str, other: &str) -> bool {
     one != other && fold(one) == fold(other)
 }
 
-/// A case-sensitive glob. `*` stays within a path segment, and `**` crosses them.
+/// A case-sensitive glob. In a path, `*` stays within a segment and `**` crosses them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-pub struct Pattern(GlobMatcher);
+pub struct Pattern(GlobMatcher, GlobMatcher);
 
 impl TryFrom<String> for Pattern {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, globset::Error> {
-        Ok(Self(GlobBuilder::new(&text).literal_separator(true).build()?.compile_matcher()))
+        let glob = |for_paths| GlobBuilder::new(&text).literal_separator(for_paths).build();
+        Ok(Self(glob(true)?.compile_matcher(), glob(false)?.compile_matcher()))
     }
 }
 
@@ -77,6 +78,11 @@ impl Pattern {
 
     pub fn matches(&self, text: &str) -> bool {
         self.0.is_match(text)
+    }
+
+    /// In a name a slash is a character like any other, so that `*` means every action.
+    pub fn matches_name(&self, name: &str) -> bool {
+        self.1.is_match(name)
     }
 
     /// A relative path could be anywhere, so an absolute pattern cannot judge it, or the reverse.

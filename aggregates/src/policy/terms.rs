@@ -74,7 +74,8 @@ impl Policy {
     pub fn publishes(&self, upstream: &str, action: &str) -> bool {
         self.upstreams.get(upstream).is_some_and(|upstream| {
             let published = upstream.published_tools.as_ref();
-            published.is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(action)))
+            published
+                .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches_name(action)))
         })
     }
 
@@ -89,7 +90,7 @@ impl Policy {
             self.upstreams.get(upstream_id).filter(|_| self.publishes(upstream_id, action));
         let upstream = upstream.ok_or("it is not published")?;
         let claim = claim.filter(|_| upstream.trusted);
-        let matching = upstream.tool_rules.iter().filter(|rule| rule.pattern.matches(action));
+        let matching = upstream.tool_rules.iter().filter(|rule| rule.pattern.matches_name(action));
         let rules: Vec<_> = matching.cloned().collect();
         let approvals = || rules.iter().flat_map(|rule| &rule.approval);
         let reads = !rules.iter().any(ToolRule::makes_a_write)

@@ -38,8 +38,9 @@ pub async fn write(
     let events: i64 = size.fetch_one(&mut *moment).await?;
     // Read after the moment was fixed, so they include any that its rows need.
     let keys = if with_keys { ledger.keys().copy()? } else { Default::default() };
+    let opened_with = ledger.head()?.state.control.lookup;
     let (ledger, tables) = (ledger.keys().lookup_fingerprint(), tables(&mut moment).await?);
-    let manifest = Manifest { ledger, events: events as u64, keys, tables };
+    let manifest = Manifest { ledger, opened_with, events: events as u64, keys, tables };
     let mut writer = Writer::begin(progress.wrap_write(file.as_file()), &manifest)?;
     for table in &manifest.tables {
         let mut rows = moment.copy_out_raw(&copy(table, "TO STDOUT")).await?;
@@ -115,7 +116,7 @@ impl Backup {
         let first = store::entries(pool, 0..1).await?.pop();
         let opened = first.and_then(|entry| leaf::parse(&entry).ok()).map(|it| it.event.change);
         if let Some(Change::Control(ControlChange::LedgerOpened { lookup, .. })) = opened {
-            let same = lookup == self.manifest.ledger;
+            let same = lookup == self.manifest.opened_with;
             ensure!(same, "the database holds another ledger; name an empty one");
         }
         Ok(())

@@ -20,6 +20,8 @@ const DAMAGED: &str = "the backup is damaged or cut short";
 pub struct Manifest {
     /// The fingerprint of the ledger's lookup key.
     pub ledger: Hash,
+    /// The `lookup` of the log's first event.
+    pub opened_with: Hash,
     pub events: u64,
     /// Secrets by their file's name.
     pub keys: BTreeMap<String, Hash>,

@@ -16,9 +16,15 @@ pub struct Erasures(HashMap<Id, Vec<Event>>);
 
 impl Erasures {
     /// The audit trail finds them. One that it hides shows as missing contents.
-    pub async fn after(ledger: &Ledger, chain: &Chain, events: &[Event]) -> Result<Self, Fault> {
-        let streams = events.iter().filter(|it| it.content.is_some()).map(|it| it.stream);
-        let mut streams: BTreeSet<_> = streams.collect();
+    pub async fn after<'a>(
+        ledger: &Ledger,
+        chain: &Chain,
+        events: impl IntoIterator<Item = &'a Event>,
+    ) -> Result<Self, Fault> {
+        let mut streams = BTreeSet::new();
+        for event in events {
+            streams.extend(event.content.map(|_| event.stream));
+        }
         streams.remove(&control::STREAM);
         let rows = sqlx::query_as(
             "SELECT index, entry FROM audit_trail JOIN events USING (index)

@@ -2,7 +2,7 @@
 
 pub mod backup;
 mod backup_file;
-mod contents;
+pub(super) mod contents;
 pub mod erasure;
 pub mod rebuild;
 mod replay;

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     audit::Result,
+    audit::custody::contents::Erasures,
     ledger::{self, Entry, Fault, Ledger, store},
     proof::{
         chain::Chain,
@@ -102,21 +103,12 @@ impl Live {
         let wanted: Vec<_> = events.iter().filter_map(|event| event.content_ref()).collect();
         let opened = self.ledger.open_contents(&wanted).await?.into_iter();
         let mut items: HashMap<_, _> = opened.map(|(index, it)| (index, Item::Kept(it))).collect();
-        let gone: Vec<_> = events.iter().filter(|it| !items.contains_key(&it.index)).collect();
-        if !gone.is_empty() {
-            // The erasure may be newer than our chain.
-            let streams: Vec<_> = gone.iter().map(|event| event.stream).collect();
-            let rows = sqlx::query_as(
-                "SELECT index, entry FROM audit_trail JOIN events USING (index)
-                 WHERE stream = ANY ($1) AND kind = 'erased'",
-            );
-            let rows = rows.bind(streams).fetch_all(self.ledger.pool()).await?;
-            let erasures = self.ledger.verified(&*self.ledger.sync().await?, rows).await?;
-            items.extend(gone.iter().filter_map(|event| {
-                let erasure = erasures.iter().find(|it| it.erases(event))?;
-                Some((event.index, Item::ErasedBy(erasure.index)))
-            }));
-        }
+        // The erasure may be newer than our chain, and an erased row may have been put back.
+        let chain = self.ledger.sync().await?;
+        let erasures = Erasures::after(&self.ledger, &chain, events.iter().copied()).await?;
+        items.extend(
+            events.iter().filter_map(|it| Some((it.index, Item::ErasedBy(erasures.of(it)?)))),
+        );
         Ok(items)
     }
 }

@@ -1,5 +1,6 @@
-//! The commands for people, their agents' tokens and the stop switch.
+//! The commands for people, their agents' tokens, and stepping in as the operator.
 
+mod investigate;
 mod stop;
 mod token;
 mod user;
@@ -23,6 +24,8 @@ pub enum Command {
     Stop(stop::Args),
     /// Let stopped writes through again
     Resume(stop::Args),
+    /// Record what came of an unknown outcome, where no reviewer is left to
+    Investigate(investigate::Args),
 }
 
 pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
@@ -31,6 +34,7 @@ pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
         match command {
             Command::User(command) => user::run(identity, command).await,
             Command::Token(command) => token::run(identity, config, command).await,
+            Command::Investigate(args) => investigate::run(ledger, args).await,
             Command::Stop(args) => stop::run(identity, config, args, Position::Stop).await,
             Command::Resume(args) => stop::run(identity, config, args, Position::Resume).await,
         }

@@ -85,7 +85,7 @@ fn say_rules(
     let upstream = policy.upstreams.get(id).context("its upstream is not in the file")?;
 
     let rules = upstream.tool_rules.iter().enumerate();
-    let rules: Vec<_> = rules.filter(|(_, rule)| rule.pattern.matches(&action.name)).collect();
+    let rules: Vec<_> = rules.filter(|(_, rule)| rule.pattern.matches_name(&action.name)).collect();
     for (position, rule) in &rules {
         let at = format!("{at}/tool_rules/{position}");
         cite(&at, &format!("the rule for `{}` matches its name", rule.pattern.as_str()))?;

@@ -32,6 +32,7 @@ pub async fn run(path: &Path, args: Args) -> anyhow::Result<()> {
         .try_for_each(|it| it.map(drop))?;
     config.require_protected_sign_in()?;
     require_secrets_out_of_reach(&config)?;
+    crate::notify::Receivers::of(&config)?;
     // These need only tell people apart, so no key is needed.
     let subject = |name: &str| {
         let hash = Hash::of(&[name.as_bytes()]);

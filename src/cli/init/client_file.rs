@@ -69,9 +69,6 @@ pub fn read(path: &Path) -> anyhow::Result<BTreeMap<String, Entry>> {
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     match strict_json::parse(text.trim_start_matches('\u{feff}').as_bytes()) {
         Ok(ClientFile { servers }) => Ok(servers),
-        Err(error) => bail!(
-            "{} must be JSON, with no comments or trailing commas, that lists `mcpServers`: {error}",
-            path.display()
-        ),
+        Err(error) => bail!("{} is not JSON that lists `mcpServers`: {error}", path.display()),
     }
 }

@@ -68,19 +68,21 @@ impl Action {
         self.usages.binary_search_by(|usage| usage.param.name.as_str().cmp(param)).is_ok()
     }
 
-    /// What an admin must accept: method, path, query, headers, checksum header and draft flag.
+    /// What an admin must accept: where the request goes and where each parameter goes in it.
+    /// A moved parameter could turn a read or a dry run into a write, or slip past a rule.
     pub fn route(&self) -> Hash {
         self.route
     }
 
     /// The route, for the admin who is asked to accept it.
     pub fn route_json(&self) -> Value {
-        let Self { method, path, query, headers, checksum_header, .. } = self;
+        let Self { method, path, query, headers, body, checksum_header, .. } = self;
         serde_json::json!({
             "method": method,
             "path": path,
             "query": query,
             "headers": headers,
+            "body": body,
             "checksum_header": checksum_header,
         })
     }

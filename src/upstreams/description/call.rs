@@ -119,9 +119,9 @@ pub fn compile(
 
     let usages = usages(keys, &reader, &path_pieces)?;
     let input_schema = input_schema(&usages);
-    let route = (&method, &path_pieces, &query, &headers, &checksum_header, &flag);
+    let route = (&method, &path_pieces, &query, &headers, &body, &checksum_header, &flag);
     let route = Hash::of_json("countersign route", &route);
-    let definition = (route, &body, &input_schema, approve_required, verify_ttl_minutes, writes);
+    let definition = (route, &input_schema, approve_required, verify_ttl_minutes, writes);
     let definition = Hash::of_json("countersign action", &definition);
     Ok(Action {
         method,

@@ -45,7 +45,7 @@ pub async fn show(
     Person(actor): Person,
     PathId(id): PathId,
 ) -> Answer {
-    Ok(Json(gateway.detail(&gateway.proposal_history(actor, id).await?, id).await?))
+    Ok(Json(gateway.detail(&gateway.proposal_history(actor, id).await?, id, actor).await?))
 }
 
 pub async fn show_group(

@@ -3,9 +3,6 @@
 shared:
   - &text {type: string}
   - &maybe_text {type: [string, "null"]}
-  - &words {type: string, minLength: 1, description: At most 2048 bytes}
-  - &name {type: string, minLength: 1, maxLength: 200}
-  - &new_password {type: string, minLength: 12, description: At most 1024 bytes}
   - &flag {type: boolean}
   - &object {type: object}
   - &objects {type: array, items: *object}
@@ -25,7 +22,7 @@ shared:
   - &applied {enum: ["yes", "no", unknown]}
   - &verdict {enum: [approved, rejected, revoked, cancelled, investigated]}
   - &finding {enum: [applied, not_applied, uncertain, null]}
-  - &scopes {type: array, items: *name}
+  - &scopes {type: array, items: *text}
   - &closed {type: object, additionalProperties: false}
   - &items {type: object, required: [items], properties: {items: *objects}}
   - &session {type: object, required: [csrf_token], properties: {csrf_token: *text}}
@@ -84,7 +81,7 @@ operations:
       required: [decision, reason]
       properties:
         decision: *verdict
-        reason: *words
+        reason: *text
         digest: *maybe_hash
         outcome: *finding
         typed: *maybe_text
@@ -96,7 +93,7 @@ operations:
     does: Ask the rule's status tool what happened
     answers: {200: {type: object, required: [observation]}}
   POST /approvals/{id}/verify:
-    {id: stepUpForProposal, does: Step up for the digest given, body: *verification, answers: {200: *object}}
+    {id: stepUpForProposal, does: Step up for a proposal, body: *verification, answers: {200: *object}}
   GET /approvals/delivery:
     id: showBacklog
     does: Show what each receiver of notifications has yet to get
@@ -122,7 +119,7 @@ operations:
       required: [decision, reason, calls]
       properties:
         decision: *verdict
-        reason: *words
+        reason: *text
         calls:
           type: array
           items:
@@ -137,7 +134,7 @@ operations:
         required: [id, status, calls]
         properties: {id: *id, status: *status, calls: {type: array, items: *standing}}
   POST /groups/{id}/verify:
-    {id: stepUpForGroup, does: Step up for the calls given, body: *verification, answers: {200: *object}}
+    {id: stepUpForGroup, does: Step up for calls of a group, body: *verification, answers: {200: *object}}
 
   POST /mcp/actions:
     id: act
@@ -180,7 +177,7 @@ operations:
   POST /account/password:
     id: changePassword
     does: Change your password
-    body: {type: object, required: [current, new], properties: {current: *text, new: *new_password}}
+    body: {type: object, required: [current, new], properties: {current: *text, new: *text}}
     answers: *done
   POST /account/verify:
     id: stepUpForFactors
@@ -209,7 +206,7 @@ operations:
       <<: *closed
       required: [name, id, algorithm, public_key]
       properties:
-        name: *name
+        name: *text
         id: *text
         algorithm: {type: integer, format: int32}
         public_key: *text
@@ -238,7 +235,7 @@ operations:
       required: [upstream, actions]
       properties:
         upstream: *text
-        actions: {type: object, minProperties: 1, additionalProperties: *hash}
+        actions: {type: object, additionalProperties: *hash}
         reason: *maybe_text
     answers: *governed
   GET /admin/policy:
@@ -259,7 +256,7 @@ operations:
     body:
       <<: *closed
       required: [name, password]
-      properties: {name: *name, scopes: *scopes, password: *new_password}
+      properties: {name: *text, scopes: *scopes, password: *text}
     answers: {201: {type: object, required: [id], properties: {id: *id}}}
   POST /admin/accounts/{id}:
     id: editAccount
@@ -269,7 +266,7 @@ operations:
       required: [change]
       oneOf:
         - {required: [scopes], properties: {change: {const: set_scopes}, scopes: *scopes}}
-        - {required: [password], properties: {change: {const: set_password}, password: *new_password}}
+        - {required: [password], properties: {change: {const: set_password}, password: *text}}
         - properties: {change: {enum: [disable, enable, reset_factors]}}
     answers: *done
   GET /admin/tokens: {id: listTokens, does: List agents' tokens, answers: {200: *items}}
@@ -360,20 +357,13 @@ components:
     PasskeyAnswer:
       <<: *closed
       required: [ticket, id, assertion]
-      properties:
-        ticket: *text
-        id: *text
-        user_handle: *maybe_text
-        assertion:
-          <<: *closed
-          required: [authenticator_data, client_data, signature]
-          properties: {authenticator_data: *text, client_data: *text, signature: *text}
+      properties: {ticket: *text, id: *text, user_handle: *maybe_text, assertion: *object}
     Switching:
       type: object
       required: [switch]
       properties:
         switch:
-          <<: *closed
+          type: object
           description: Either all, or an upstream, or a user and a client
           properties: {all: *flag, upstream: *maybe_text, user: *maybe_text, client: *maybe_text}
         reason: *maybe_text

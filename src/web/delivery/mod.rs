@@ -44,6 +44,7 @@ async fn counts(
 }
 
 async fn page(State(gateway): State<Gateway>, visitor: Visitor) -> PageResult {
+    gateway.ledger.sync().await?.state.require_admin(visitor.actor, gateway.ledger.now())?;
     render(&BacklogPage { backlog: backlog(&gateway, visitor.actor).await?, frame: visitor.frame })
 }
 

@@ -86,6 +86,7 @@ fn did(change: &GroupChange, call: Id) -> String {
         C::Proposed(_) => "proposed it.",
         C::Drafted { fingerprint: Some(_), .. } => "ran the draft, which passed.",
         C::Drafted { .. } => "ran the draft, which failed.",
+        C::DraftIgnored { .. } => "ran the draft, which may have been a real write.",
         C::Submitted => "submitted the group.",
         C::Voted { proof, approved, .. } => {
             let vote = if approved.contains(&call) { "approved it" } else { "voted for it" };

@@ -130,6 +130,11 @@ async fn check_names_the_file_the_line_and_the_cause() {
         (rule("approval: {required_approvals: 0}"), 6, "nonzero"),
         (rule("approval: {resource_arguments: [project]}"), 6, "write /project"),
         (rule("approval: {preview_tool: p}"), 6, "go together"),
+        (
+            rule("approval: {risk_rules: [{when: args.a, mode: confirm, require_passkey: true}]}"),
+            6,
+            "no reviewer",
+        ),
         (rule("approval: {one_from_each: [dba]}"), 6, "`dba`"),
         (rule("approval: {risk_rules: [{when: \"args.amount >\"}]}"), 6, "Syntax error"),
         (

@@ -170,3 +170,35 @@ async fn a_refused_command_does_not_fail_its_neighbours() {
     );
     eventually("both are in the log", async || world.count("read").await == 2).await;
 }
+
+#[tokio::test]
+async fn a_strangers_log_that_ends_by_naming_our_key_is_never_recovered() {
+    use countersign::proof::{leaf, tree::leaf_hash};
+    use countersign_aggregates::{Change, Event, Hash, control::ControlChange};
+    let world = World::new("").await;
+    let stranger = ed25519_dalek::SigningKey::from_bytes(&[9; 32]);
+    let mut opened = world.events().await.remove(0);
+    let Change::Control(ControlChange::LedgerOpened { key, .. }) = &mut opened.change else {
+        panic!()
+    };
+    let ours = std::mem::replace(key, Hash(stranger.verifying_key().to_bytes()));
+    let change = Change::Control(ControlChange::SigningKeyRotated { key: ours });
+    let first = leaf::sign(&opened, Hash::default(), &stranger);
+    let second =
+        leaf::sign(&Event { index: 1, version: 2, change, ..opened }, leaf_hash(&first), &stranger);
+    let pool = &world.database.pool;
+    sqlx::raw_sql("DROP TRIGGER append_only ON events; DELETE FROM events")
+        .execute(pool)
+        .await
+        .unwrap();
+    sqlx::query("INSERT INTO events VALUES (0, $1), (1, $2)")
+        .bind(first)
+        .bind(second)
+        .execute(pool)
+        .await
+        .unwrap();
+
+    let said = world.cli(&["recover", "--reason", "restored"]).await.refused();
+
+    assert!(said.contains("are not this ledger's"), "{said}");
+}

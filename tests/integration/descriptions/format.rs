@@ -39,7 +39,7 @@ fn hashes_follow_the_route_and_the_definition_but_not_the_prose() {
         ("cannot be undone", "is final", (true, true)),
         ("params:", "# A comment moves every line.\nparams:", (true, true)),
         ("maxLength: 5", "maxLength: 6", (true, false)),
-        ("minutes:", "hours:", (true, false)),
+        ("minutes:", "hours:", (false, false)),
         ("method: POST", "method: PUT", (false, false)),
         ("path: /api/resources\n", "path: /api/users\n", (false, false)),
         ("{$param: draft}", "1", (false, false)),

@@ -75,7 +75,7 @@ async fn mail_reaches_a_real_server_for_those_who_can_act() {
     quota.misbehave(Request::is_write, async |_| StatusCode::BAD_GATEWAY);
     assert_eq!(bob.approve(&proposal).await, "unknown");
     quota.misbehave(Request::is_draft, async |_| "done, for real");
-    agent.set_quota("moonshot", 21).await;
+    let ignored = agent.set_quota("moonshot", 21).await;
     admin.await_standing("pending", 0).await;
 
     let mut mails = Vec::new();
@@ -83,12 +83,11 @@ async fn mail_reaches_a_real_server_for_those_who_can_act() {
         let mail = mailpit.get(&format!("message/{}", listed["ID"].as_str().unwrap())).await;
         let [to, subject, text] = [&mail["To"][0]["Address"], &mail["Subject"], &mail["Text"]]
             .map(|it| it.as_str().unwrap());
-        let link = if to.starts_with("root") {
-            "admin".into()
-        } else {
-            format!("groups/{}", id(&proposal))
+        let links = match to.starts_with("root") {
+            true => vec!["admin".to_owned()],
+            false => [&proposal, &ignored].map(|it| format!("groups/{}", id(it))).into(),
         };
-        assert!(text.contains(&format!("{}/{link}", world.url)), "{text}");
+        assert!(links.iter().any(|link| text.contains(&format!("{}/{link}", world.url))), "{text}");
         assert!(!text.contains("moonshot") && !text.contains("asked for"), "{text}");
         mails.push(format!("{to} {subject}"));
     }
@@ -97,6 +96,8 @@ async fn mail_reaches_a_real_server_for_those_who_can_act() {
         mails,
         [
             "alice@example.com Outcome unknown: quota.set on acme/quota",
+            "alice@example.com Outcome unknown: quota.set on acme/quota",
+            "bob@example.com Outcome unknown: quota.set on acme/quota",
             "bob@example.com Outcome unknown: quota.set on acme/quota",
             "bob@example.com Review needed: quota.set on acme/quota",
             "root@example.com Suspended: writes to acme/quota",

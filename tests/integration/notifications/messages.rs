@@ -168,7 +168,7 @@ async fn slack_hears_once_of_a_group_once_more_as_a_reminder_and_of_alerts() {
     quota.misbehave(Request::is_draft, async |_| "done, for real");
     agent.set_quota("d", 1).await;
 
-    let messages = inbox.at_least(4).await;
+    let messages = inbox.at_least(5).await;
     let texts: Vec<_> = messages.iter().map(|it| it.json["text"].as_str().unwrap()).collect();
     assert_eq!(
         texts.iter().map(|text| text.lines().next().unwrap()).collect::<Vec<_>>(),
@@ -177,6 +177,7 @@ async fn slack_hears_once_of_a_group_once_more_as_a_reminder_and_of_alerts() {
             "Still waiting for review: 3 calls of quota.set on acme/quota",
             "Outcome unknown: quota.set on acme/quota",
             "Suspended: writes to acme/quota",
+            "Outcome unknown: quota.set on acme/quota",
         ]
     );
     assert!(texts[0].contains(&format!("<{}/groups/{}|", world.url, id(&group[0]))));

@@ -63,7 +63,7 @@ async fn a_condition_can_read_the_caller_and_turn_a_call_off() {
 async fn risk_rules_raise_quorum_and_step_up_and_never_lower_them() {
     let on = |value| format!("resources: [{{argument: /to, allowed_values: [{value}]}}]");
     let rule = format!(
-        "approval: {{required_approvals: 2, risk_rules: [{{{}, required_approvals: 3, require_step_up: true}}, {{{}, required_approvals: 1, mode: confirm}}]}}",
+        "approval: {{required_approvals: 2, risk_rules: [{{{}, required_approvals: 3, require_step_up: true}}, {{{}, required_approvals: 1}}]}}",
         on("abroad"),
         on("home")
     );
@@ -117,4 +117,20 @@ async fn path_globs_judge_the_normalised_path() {
             assert_eq!(agent.call("bank_pay", json!({"path": path})).await["code"], code, "{path}");
         }
     }
+}
+
+#[tokio::test]
+async fn equality_with_a_mistyped_argument_tightens() {
+    let when = r#"args.force == true || args.env in ["prod"] || args.n == 5"#;
+    let (world, _upstream) =
+        world_with(&format!("mode: open, approval: {{risk_rules: [{{when: '{when}'}}]}}")).await;
+    let (_, agent) = world.alice().await;
+
+    expect(&agent, "sent", &[r#"{"force":false,"env":"dev","n":4.5}"#]).await;
+    let mistyped = [
+        r#"{"force":"true","env":"dev","n":4}"#,
+        r#"{"force":false,"env":["prod"],"n":4}"#,
+        r#"{"force":false,"env":"dev","n":"5"}"#,
+    ];
+    expect(&agent, "approval_pending", &mistyped).await;
 }

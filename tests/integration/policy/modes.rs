@@ -35,6 +35,18 @@ async fn the_most_specific_setting_gives_the_mode() {
         (two_rules, "confirmation_required"),
         (rule("class: high_impact"), "action_off"),
         (
+            quota.config(
+                "tool_rules: [{match: '*', mode: approve}, {match: quota.set, class: high_impact}]",
+            ),
+            "action_off",
+        ),
+        (
+            quota.config(
+                "tool_rules: [{match: '*', mode: open}, {match: quota.set, class: routine}]",
+            ) + wide,
+            "confirmation_required",
+        ),
+        (
             rule("class: high_impact") + "policy: {classes: {high_impact: approve}}",
             "approval_pending",
         ),
@@ -200,4 +212,75 @@ async fn the_rest_form_takes_the_same_path() {
     let reviewed = post(&agent.token, "", set(json!(200))).await.json;
     assert_eq!(confirm(&reviewed).await.refusal(), (202, "approval_pending"));
     assert_eq!(quota.writes().len(), 1);
+}
+
+#[tokio::test]
+async fn an_open_write_whose_draft_moves_asks_for_a_confirmation() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config_with_rule("mode: open")).await;
+    let (_, agent) = world.alice().await;
+    quota.misbehave(Request::is_draft, |_| async {
+        [("x-draft", "1".into()), ("x-draft-checksum", rand::random::<u64>().to_string())]
+    });
+
+    let proposal = agent.set_quota("work", 20).await;
+
+    assert_eq!(
+        (&proposal["code"], &proposal["changed"]),
+        (&json!("confirmation_required"), &json!(true))
+    );
+    assert!(quota.writes().is_empty());
+}
+
+#[tokio::test]
+async fn a_confirmed_write_that_was_refused_is_not_sent_behind_its_agents_back() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config_with_rule("mode: confirm")).await;
+    let (_, agent) = world.alice().await;
+    let proposal = agent.set_quota("work", 20).await;
+    world.cli(&["stop", "--all"]).await.ok();
+    assert_eq!(agent.about("confirm_action", &proposal).await["code"], "writes_stopped");
+
+    world.cli(&["resume", "--all"]).await.ok();
+    world.advance(Period::minutes(1));
+    world.gateway().sweep().await.unwrap();
+
+    assert_eq!(agent.about("approval_status", &proposal).await["next"], "resume_approval");
+    assert!(quota.writes().is_empty());
+    assert_eq!(agent.about("confirm_action", &proposal).await["status"], "succeeded");
+}
+
+#[tokio::test]
+async fn the_operator_can_investigate_what_no_reviewer_can_see() {
+    let quota = Quota::start().await;
+    let rule = "mode: open, approval: {status_tool: quota.get, approvers: [{subjects: [gone]}]}";
+    let world = World::start(&quota.config_with_rule(rule)).await;
+    let (alice, agent) = world.alice().await;
+    quota.misbehave(Request::is_write, |_| async { axum::http::StatusCode::BAD_GATEWAY });
+    let unknown = agent.set_quota("work", 20).await;
+    let investigate = async |id| {
+        world
+            .cli(&[
+                "investigate",
+                "--proposal",
+                id,
+                "--outcome",
+                "not_applied",
+                "--reason",
+                "looked",
+            ])
+            .await
+    };
+
+    assert_eq!(alice.investigate(&unknown, "applied").await.refusal(), (403, "not_eligible"));
+    let observed =
+        alice.post(&format!("/api/v1/approvals/{}/observe", id(&unknown)), json!({})).await;
+    assert_eq!(observed.refusal(), (403, "not_eligible"));
+    investigate(id(&unknown)).await.ok();
+
+    quota.behave();
+    let repeat = agent.set_quota("work", 20).await;
+    assert_eq!(repeat["status"], "succeeded");
+    assert!(investigate(id(&repeat)).await.refused().contains("succeeded"));
+    world.verify().await;
 }

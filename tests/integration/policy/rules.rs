@@ -260,7 +260,7 @@ async fn a_reviewer_sees_only_their_resources_and_a_requester_only_their_own() {
             assert_eq!(shown, visible, "{path}");
         }
     }
-    assert!(bob.get(&group).await.ok()["summary"].is_null());
+    assert!(!bob.get(&group).await.text.contains("Raise the quotas"));
     assert_eq!(alice.get(&group).await.ok()["summary"], "Raise the quotas");
     assert_eq!(bob.decide_group(&calls, "approved").await.refusal(), (404, "not_found"));
     assert_eq!(alice.decide(&calls[0], "approved").await.refusal(), (403, "not_eligible"));
@@ -343,4 +343,15 @@ async fn a_rule_can_ask_the_reviewer_to_type_the_target() {
     assert_eq!(approve("work").await.ok()["status"], "succeeded");
     world.advance(Period::minutes(2));
     assert_eq!(agent.status(&late).await, "expired");
+}
+
+#[tokio::test]
+async fn a_catch_all_rule_covers_a_name_with_a_slash() {
+    let upstream =
+        FakeMcp::start(Era::Stateless, vec![tool("repo/delete")], |_| Reply::text("ok")).await;
+    let rules = "tool_rules: [{match: '*', mode: 'off'}]";
+    let world =
+        World::start(&format!("backends: [{{id: u, url: \"{}\", {rules}}}]", upstream.url)).await;
+
+    assert_eq!(world.alice().await.1.call("u_repo_delete", json!({})).await["code"], "action_off");
 }

@@ -176,10 +176,14 @@ async fn a_service_that_ignores_the_flag_gets_one_request_from_all_replicas() {
         answers.iter().partition(|it| it["applied"] == "unknown");
     assert!(
         doubtful.len() == 1
-            && doubtful[0]["message"].as_str().unwrap().contains("MAY HAVE BEEN APPLIED")
+            && doubtful[0]["draft"]["problem"].as_str().unwrap().contains("MAY HAVE BEEN APPLIED")
     );
     assert!(stopped.iter().all(|it| it["code"] == "writes_stopped"), "{stopped:?}");
-    assert_eq!(world.count("writes_stopped").await, 1);
+    assert_eq!(
+        (world.count("writes_stopped").await, agent.status(doubtful[0]).await),
+        (1, "unknown".into())
+    );
+    world.verify().await;
     assert_eq!(
         agent.call("list_approvals", json!({"status": "preparing"})).await["approvals"],
         json!([])

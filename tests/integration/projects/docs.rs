@@ -143,6 +143,10 @@ async fn a_pushed_path_or_flag_sends_nothing_and_a_new_limit_holds_at_once() {
     for (text, names) in [
         (DESCRIPTION.replace("path: /quota/", "path: /admin/"), "waits for an administrator"),
         (DESCRIPTION.replace("POST", "DELETE"), "waits for an administrator"),
+        (
+            DESCRIPTION.replace("body: {limit:", "body: {op: drop, limit:"),
+            "waits for an administrator",
+        ),
         (DESCRIPTION.replace("query: {draft:", "query: {dry:"), "the query's `draft`"),
         (DESCRIPTION.replace("query: {draft:", "headers: {draft:"), "the query's `draft`"),
     ] {

@@ -208,3 +208,27 @@ async fn a_group_holds_a_hundred_calls() {
     agent.call("approval_status", json!({"group_id": id(&calls[0]), "wait_seconds": 50})).await;
     assert_eq!(written(&quota), (0..100).map(|number| number.to_string()).collect::<Vec<_>>());
 }
+
+#[tokio::test]
+async fn calls_that_are_ticked_together_go_together() {
+    let quota = Quota::start().await;
+    let rule =
+        "approval: {risk_rules: [{when: 'args.project == \"prod\"', required_approvals: 2}]}";
+    let world = World::start(&quota.config_with_rule(rule)).await;
+    let (_, agent) = world.alice().await;
+    let (bob, carol) = (world.reviewer("bob").await, world.reviewer("carol").await);
+
+    let calls = agent.set_quotas(&["prod", "dev"], 1).await;
+    bob.decide_group(&calls, "approved").await.ok();
+    assert_eq!(agent.about("resume_approval", &calls[1]).await["code"], "group_not_ready");
+    world.advance(countersign_aggregates::Period::minutes(20));
+    carol.approve(&calls[0]).await;
+    assert_eq!(statuses(&agent, &calls).await, ["succeeded"; 2]);
+
+    let calls = agent.set_quotas(&["prod", "test"], 2).await;
+    bob.decide_group(&calls, "approved").await.ok();
+    carol.decide(&calls[0], "rejected").await.ok();
+    assert_eq!(statuses(&agent, &calls).await, ["rejected", "pending"]);
+    assert_eq!(written(&quota), ["prod", "dev"]);
+    world.verify().await;
+}
