@@ -6,6 +6,7 @@ mod explaining;
 mod installing;
 mod reloading;
 mod schemas;
+mod schemathesis;
 mod watching;
 
 use std::{fs, path::Path, process::Stdio};
