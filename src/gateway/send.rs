@@ -10,6 +10,7 @@ use countersign_aggregates::{
     Actor, Change, Id, Intent, Period,
     group::{Attempt, Call, Group, GroupChange, Outcome, ReturnCause, Status},
 };
+use futures::TryFutureExt;
 use rmcp::model::ErrorCode;
 
 use super::{
@@ -26,8 +27,10 @@ use crate::{
     },
 };
 
-/// How long an outcome is offered to a ledger that is unavailable.
+/// How long an outcome that the ledger cannot take may hold up a stop.
 const RECORD_FOR: Duration = Duration::from_secs(60);
+/// A result is opened for every later status, so of a body that is not whole only the start is kept.
+const DAMAGED_BODY_BYTES_MAX: usize = 64 << 10;
 const OWN_CHANGE_WITHIN: Period = Period::seconds(30);
 
 /// An approved call whose draft has just been run again.
@@ -92,7 +95,7 @@ impl Gateway {
             if outcome == Outcome::Succeeded {
                 entries.extend(Ready::start_entry(&calls, group, Actor::System));
             }
-            let mut decisions = self.record_outcome(entries).await?.into_iter();
+            let mut decisions = self.record_outcome(call, entries).await?.into_iter();
             let finished = decisions.next().and_then(Result::ok);
             match decisions.next() {
                 None => return Ok(finished.and_then(|it| it.group)),
@@ -106,17 +109,27 @@ impl Gateway {
         }
     }
 
-    /// An outcome is worth more than most events, and recording it twice is refused.
-    async fn record_outcome(&self, entries: Vec<Entry>) -> Result<Vec<Decision>, Fault> {
+    /// Nobody else knows the outcome, so it is offered for as long as the ledger is unavailable.
+    async fn record_outcome(&self, call: Id, entries: Vec<Entry>) -> Result<Vec<Decision>, Error> {
         let began = Instant::now();
-        loop {
-            match self.ledger.record_all(entries.clone()).await {
-                Err(Fault::Unavailable(_)) if began.elapsed() < RECORD_FOR => {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-                done => return done,
-            }
+        let offer = || self.ledger.record_all(entries.clone()).err_into();
+        let mut recorded = offer().await;
+        while matches!(recorded, Err(Error::Fault(Fault::Unavailable(_))))
+            && (began.elapsed() < RECORD_FOR || !self.stopping.is_cancelled())
+        {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            recorded = match self.has_result(call).await {
+                // An offer that was reported as failed had landed. Another would pass for a late answer.
+                Ok(true) => Ok(Vec::new()),
+                Ok(false) => offer().await,
+                Err(error) => Err(error),
+            };
         }
+        recorded
+    }
+
+    async fn has_result(&self, call: Id) -> Result<bool, Error> {
+        Ok(Box::pin(self.any_history(call)).await?.group.call(call)?.result.is_some())
     }
 
     /// Sends back the rest of a run that nobody is carrying on.
@@ -169,10 +182,19 @@ impl Gateway {
         if let super::Kind::Tool { backend, .. } = &action.kind {
             backend.mcp.ready().await?;
         }
-        if self.ledger.now() > attempt.send_by {
+        // A replica whose clock is ahead may have given the attempt up already.
+        let newest = self.ledger.head().map_err(not_sent)?;
+        let group = newest.state.groups.of_call(call.id());
+        let status = group.and_then(|group| Some(group.call(call.id()).ok()?.status));
+        if self.ledger.now() > attempt.send_by || status != Some(Status::Executing) {
             return Err(Unanswered::NotSent("the moment to send it had passed".into()));
         }
-        let answer = action.send(&request.arguments, request.http.as_ref(), Some(&who)).await?;
+        let mut answer = action.send(&request.arguments, request.http.as_ref(), Some(&who)).await?;
+        if let Answer::Http(http) = &mut answer
+            && http.body_problem.is_some()
+        {
+            http.body.truncate(http.body.floor_char_boundary(DAMAGED_BODY_BYTES_MAX));
+        }
         Ok((outcome_of(&action, &answer), Some(answer)))
     }
 }
