@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use countersign_aggregates::{
-    Actor, Hash, Id, Refusal,
+    Actor, Hash, Id, Period, Refusal,
     control::{self, ControlChange, StopCause, Target},
     group::GroupChange,
     policy::{DraftMethod, DryRun, Pointer, ReadBefore},
@@ -18,6 +18,9 @@ use crate::{
     ledger::{Entry, Error, Fault},
     upstreams::{contract, exchange::HttpAnswer, mcp::ToolAnswer},
 };
+
+/// Time, beyond a first draft's own, to record that the upstream ignored the flag.
+const PROVING_MARGIN: Period = Period::seconds(5);
 
 pub struct Drafted {
     pub record: DraftRecord,
@@ -106,8 +109,12 @@ impl Gateway {
             return self.run_draft(catalog, action, request, call).await;
         }
         let mut everywhere = self.ledger.pool().acquire().await?.detach();
-        let lock =
-            sqlx::query("SELECT pg_advisory_lock(7411, hashtext($1))").bind(&action.upstream);
+        // If this process freezes, Postgres ends the transaction and other replicas go on.
+        sqlx::raw_sql("BEGIN").execute(&mut everywhere).await?;
+        let lock = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true),
+            pg_advisory_xact_lock(7411, hashtext($2))";
+        let held_for = action.timeout().0 + PROVING_MARGIN.0;
+        let lock = sqlx::query(lock).bind(held_for.to_string()).bind(&action.upstream);
         lock.execute(&mut everywhere).await?;
         self.ledger.sync().await?.state.control.require_running(&action.upstream, None)?;
         let drafted = self.run_draft(catalog, action, request, call).await?;
