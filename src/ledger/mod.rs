@@ -113,6 +113,10 @@ impl Ledger {
     pub async fn consult<T>(&self, ask: impl Fn(&State) -> Result<T, Refusal>) -> Result<T, Error> {
         match ask(&self.head()?.state) {
             Ok(answer) => Ok(answer),
+            // Anyone can cause such a look, with a made-up token, so they get half of the queue.
+            Err(_) if self.0.queue.capacity() < writer::QUEUE_DEPTH / 2 => {
+                Err(Refusal::RateLimited.into())
+            }
             Err(_) => Ok(ask(&self.sync().await?.state)?),
         }
     }
@@ -137,9 +141,9 @@ impl Ledger {
     /// Decides each entry in turn, and commits those that are allowed together.
     pub async fn record_all(&self, entries: Vec<Entry>) -> Result<Vec<Decision>, Fault> {
         let (answer, answered) = oneshot::channel();
-        let closed = || Fault::unavailable("the ledger is closed");
-        self.0.queue.send(writer::Submission { entries, answer }).await.map_err(|_| closed())?;
-        answered.await.map_err(|_| closed())?
+        let queued = self.0.queue.try_send(writer::Submission { entries, answer });
+        queued.map_err(|_| Fault::unavailable("the writer's queue is full, or closed"))?;
+        answered.await.map_err(|_| Fault::unavailable("the ledger is closed"))?
     }
 
     pub fn verifier_key(&self) -> Result<VerifierKey, Fault> {

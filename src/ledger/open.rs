@@ -177,6 +177,7 @@ impl Ledger {
             head: publisher,
             connection: Some(connection),
             takes_turns_until: Instant::now(),
+            anchor_is_down: false,
         };
         tokio::spawn(writer.run(submissions));
         Ok(Self(Arc::new(Shared { keys, clock, pool, head, queue, contents: Default::default() })))

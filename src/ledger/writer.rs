@@ -3,6 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use countersign_aggregates::Intent;
 use sqlx::{PgConnection, PgPool};
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -20,7 +21,7 @@ use super::{
 use crate::proof::chain::Chain;
 
 pub const QUEUE_DEPTH: usize = 4096;
-const BATCH_SUBMISSIONS_MAX: usize = 512;
+const BATCH_ENTRIES_MAX: usize = 1024;
 const BATCH_BYTES_MAX: usize = 32 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const MOOR_EVERY: Duration = Duration::from_secs(1);
@@ -45,6 +46,8 @@ pub struct Writer {
     /// Absent after any fault, so that no half-finished exchange is ever resumed.
     pub connection: Option<PgConnection>,
     pub takes_turns_until: Instant,
+    /// From a failure to read or move the anchor until the next success.
+    pub anchor_is_down: bool,
 }
 
 impl Writer {
@@ -109,13 +112,26 @@ impl Writer {
     /// Brings the anchor up to the events that did not have to wait for it.
     async fn moor(&mut self) -> Result<(), Fault> {
         let mut connection = self.connection().await?;
-        in_time(self.mooring.check(&mut self.chain, &mut connection)).await?;
-        in_time(self.mooring.advance(&mut self.chain, &mut connection, &self.keys)).await?;
+        let checked = in_time(self.mooring.check(&mut self.chain, &mut connection)).await;
+        self.anchor_is_down = checked.is_err();
+        checked?;
+        self.advance_anchor(&mut connection).await?;
         self.connection = Some(connection);
         Ok(())
     }
 
+    async fn advance_anchor(&mut self, connection: &mut PgConnection) -> Result<(), Fault> {
+        let advanced = in_time(self.mooring.advance(&mut self.chain, connection, &self.keys)).await;
+        self.anchor_is_down |= advanced.is_err();
+        advanced
+    }
+
     async fn commit(&mut self, batch: &[Submission]) -> Result<Vec<Vec<Decision>>, Fault> {
+        // A start that cannot be anchored is never sent, and would end as `unknown` for nothing.
+        let mut entries = batch.iter().flat_map(|submission| &submission.entries);
+        if self.anchor_is_down && entries.any(|it| matches!(it.command.intent, Intent::Start(_))) {
+            self.moor().await?;
+        }
         let mut connection = self.connection().await?;
         let wants_to_write = batch.iter().any(|submission| !submission.entries.is_empty());
         let decisions = loop {
@@ -135,8 +151,7 @@ impl Writer {
             } else if self.append(&mut connection, &staged, takes_turn).await? {
                 self.chain = staged.after.into();
                 if staged.needs_anchor {
-                    in_time(self.mooring.advance(&mut self.chain, &mut connection, &self.keys))
-                        .await?;
+                    self.advance_anchor(&mut connection).await?;
                 }
                 break decisions;
             } else if !self.catch_up(&mut connection).await? {
@@ -222,12 +237,15 @@ fn gather(first: Submission, queue: &mut mpsc::Receiver<Submission>) -> Vec<Subm
     let weigh = |submission: &Submission| -> usize {
         submission.entries.iter().flat_map(|entry| &entry.sealed).map(|it| it.sealed.len()).sum()
     };
-    let mut bytes = weigh(&first);
+    let (mut entries, mut bytes) = (first.entries.len(), weigh(&first));
     let mut batch = vec![first];
-    while batch.len() < BATCH_SUBMISSIONS_MAX
+    // Mere looks at the log cost a batch nothing, so any number of them share one.
+    while batch.len() < QUEUE_DEPTH
+        && entries < BATCH_ENTRIES_MAX
         && bytes < BATCH_BYTES_MAX
         && let Ok(next) = queue.try_recv()
     {
+        entries += next.entries.len();
         bytes += weigh(&next);
         batch.push(next);
     }
