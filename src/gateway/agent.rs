@@ -1,6 +1,6 @@
 //! What an agent can do about its own proposals.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use countersign_aggregates::{
     Actor, Id, Mode, Refusal, State, Time, ensure,
@@ -10,6 +10,7 @@ use countersign_aggregates::{
 use super::{
     Gateway, draft,
     history::History,
+    locks::Locks,
     progress::Progress,
     records::{Answer, ReadRecord, Words},
 };
@@ -19,6 +20,10 @@ use crate::{
 };
 
 pub const WAIT_MAX: Duration = Duration::from_secs(50);
+/// For each token. Every commit wakes every waiting call, so a pile of them would slow everyone.
+const WAITING_MAX: usize = 256;
+
+static WAITING: LazyLock<Locks<Id>> = LazyLock::new(Locks::default);
 
 impl Gateway {
     /// Sends an approved proposal. A repeat, or a race, returns what the one send came to.
@@ -91,6 +96,7 @@ impl Gateway {
         let actor = caller.actor();
         self.note_asking(actor, id).await?;
         if !wait.is_zero() {
+            let _seat = WAITING.seat(caller.token().id, WAITING_MAX).ok_or(Refusal::RateLimited)?;
             let waits = |group: &Group| {
                 let mut calls = group.calls.iter().filter(|call| whole_group || call.id() == id);
                 let on_its_way = |call: &Call| match call.status {
@@ -127,7 +133,10 @@ impl Gateway {
         {
             let note = "WITH old AS (DELETE FROM agent_polls WHERE time_ms < $2 - 86400000 AND group_id <> $1)
                 INSERT INTO agent_polls VALUES ($1, $2) ON CONFLICT (group_id) DO UPDATE SET time_ms = $2";
-            sqlx::query(note).bind(group.id).bind(now.0).execute(self.ledger.pool()).await?;
+            let note = sqlx::query(note).bind(group.id).bind(now.0);
+            if let Err(error) = note.execute(self.ledger.pool()).await {
+                tracing::debug!("a poll of group {} was not noted: {error}", group.id);
+            }
         }
         Ok(())
     }

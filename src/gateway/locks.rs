@@ -27,6 +27,11 @@ impl<K: Eq + Hash> Locks<K> {
         self.mutex(key).try_lock_owned().ok()
     }
 
+    /// One of `seats` places at the key, for as long as it is kept. It locks nothing.
+    pub fn seat(&self, key: K, seats: usize) -> Option<Arc<Mutex<()>>> {
+        Some(self.mutex(key)).filter(|seat| Arc::strong_count(seat) <= seats)
+    }
+
     fn mutex(&self, key: K) -> Arc<Mutex<()>> {
         let mut locks = self.0.lock();
         // Clearing out just before the map would grow keeps the cost of it constant per lock.

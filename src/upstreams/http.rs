@@ -12,6 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{Certificate, Client, ClientBuilder, Request, Response};
+use tokio::sync::Semaphore;
 use url::{Position, Url};
 
 use super::{
@@ -22,6 +23,9 @@ use super::{
 const CONNECT_TIMEOUT_MAX: Duration = Duration::from_secs(10);
 /// Under the five seconds after which common servers close an idle connection themselves.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Past this size, only a few of an upstream's answers to reads and drafts are taken in at once.
+const LARGE_ANSWER_BYTES: usize = 1 << 20;
+const LARGE_ANSWERS_AT_ONCE: usize = 4;
 /// Attribution is percent-encoded UTF-8, so any name stays one header value.
 const ENCODED_IN_ATTRIBUTION: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b',').add(b'"');
 /// These decide where a request goes and where it ends, so a request may not set them.
@@ -49,6 +53,7 @@ pub struct HttpUpstream {
     timeout: Duration,
     clients: Clients,
     secrets: Secrets,
+    large_answers: Semaphore,
 }
 
 impl HttpUpstream {
@@ -64,12 +69,13 @@ impl HttpUpstream {
             headers: header_map(&headers)?,
             base_url,
             timeout,
+            large_answers: Semaphore::new(LARGE_ANSWERS_AT_ONCE),
         })
     }
 
     /// Sends a read or a draft, on a pooled connection.
     pub async fn read(&self, request: &HttpRequest) -> Result<HttpAnswer, Unanswered> {
-        self.send(&self.clients.pooled, self.build(request, None)).await
+        self.send(&self.clients.pooled, self.build(request, None), Some(&self.large_answers)).await
     }
 
     /// Sends a real write, on a connection of its own.
@@ -78,7 +84,7 @@ impl HttpUpstream {
         request: &HttpRequest,
         who: &Attribution,
     ) -> Result<HttpAnswer, Unanswered> {
-        self.send(&self.clients.fresh, self.build(request, Some(who))).await
+        self.send(&self.clients.fresh, self.build(request, Some(who)), None).await
     }
 
     fn build(&self, request: &HttpRequest, who: Option<&Attribution>) -> anyhow::Result<Request> {
@@ -132,6 +138,7 @@ impl HttpUpstream {
         &self,
         client: &Client,
         request: anyhow::Result<Request>,
+        turns: Option<&Semaphore>,
     ) -> Result<HttpAnswer, Unanswered> {
         let redact = |text| self.secrets.redact_string(text);
         let request = request.map_err(|error| Unanswered::NotSent(redact(format!("{error:#}"))))?;
@@ -151,15 +158,21 @@ impl HttpUpstream {
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes())))
             .map(|(name, value)| (redact(name), redact(value.into_owned())))
             .collect();
-        let (body, problem) = read_text(response).await;
+        let (body, problem) = read_text(response, turns).await;
         Ok(HttpAnswer { status, headers, body: redact(body), body_problem: problem.map(redact) })
     }
 }
 
 /// As much of the body as may be kept, and why that is not exactly what was sent.
-async fn read_text(mut response: Response) -> (String, Option<String>) {
-    let mut bytes = Vec::new();
+async fn read_text(
+    mut response: Response,
+    mut turns: Option<&Semaphore>,
+) -> (String, Option<String>) {
+    let (mut bytes, mut _turn) = (Vec::new(), None);
     let problem = loop {
+        if let Some(turns) = turns.take_if(|_| bytes.len() > LARGE_ANSWER_BYTES) {
+            _turn = turns.acquire().await.ok();
+        }
         match response.chunk().await {
             Ok(None) => break None,
             Ok(Some(chunk)) => {
@@ -205,7 +218,7 @@ pub(super) fn header_map(pairs: &[(String, String)]) -> anyhow::Result<HeaderMap
         let name =
             HeaderName::try_from(name).with_context(|| format!("{name:?} is not a header name"))?;
         let mut value = HeaderValue::try_from(value).with_context(|| {
-            format!("the header {name} holds a line break or control character")
+            format!("the header {name} may hold only printable ASCII, on one line")
         })?;
         value.set_sensitive(true);
         headers.try_append(name, value)?;

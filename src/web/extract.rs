@@ -1,5 +1,7 @@
 //! A person's session, the guards on what they send, and bodies that are read strictly.
 
+use std::time::Duration;
+
 use axum::{
     body::{Body, Bytes},
     extract::{FromRequest, FromRequestParts, Path, Query, Request},
@@ -10,8 +12,10 @@ use axum_extra::extract::{
     cookie::{Cookie, SameSite},
 };
 use countersign_aggregates::{Actor, Id, Refusal, ensure};
+use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
 
 use super::{Problem, agents::bearer};
 use crate::{
@@ -21,6 +25,11 @@ use crate::{
     },
     ledger::Error,
 };
+
+/// No flood of larger bodies can keep out one of this size, which holds any proposal or decision.
+const SMALL_BODY_BYTES: usize = 64 << 10;
+const LARGE_BODIES_BYTES_MAX: usize = 64 << 20;
+const BODY_WITHIN: Duration = Duration::from_secs(15);
 
 /// Over HTTPS the prefix stops a neighbouring host from planting a cookie of its own.
 pub fn cookie(gateway: &Gateway, name: &str, value: String) -> Cookie<'static> {
@@ -93,8 +102,28 @@ impl FromRequestParts<Gateway> for Person {
 }
 
 pub async fn read_body(body: Body) -> Result<Bytes, Refusal> {
-    let read = axum::body::to_bytes(body, BODY_BYTES_MAX).await;
-    read.map_err(|_| Refusal::TooLarge { what: "The request's body", limit: BODY_BYTES_MAX })
+    read_body_up_to(body, BODY_BYTES_MAX).await
+}
+
+/// Bodies are read before anyone is known, so the large ones share a fixed amount of memory.
+pub async fn read_body_up_to(body: Body, limit: usize) -> Result<Bytes, Refusal> {
+    static ROOM: Semaphore = Semaphore::const_new(LARGE_BODIES_BYTES_MAX);
+    let too_large = || Refusal::TooLarge { what: "The request's body", limit };
+    let read = async {
+        let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Vec::new());
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|_| Refusal::invalid("The request's body was cut short."))?;
+            ensure(bytes.len() + chunk.len() <= limit, too_large())?;
+            if bytes.len() + chunk.len() > SMALL_BODY_BYTES {
+                let taken = ROOM.try_acquire_many(chunk.len() as u32);
+                room.push(taken.map_err(|_| Refusal::RateLimited)?);
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes.into())
+    };
+    let late = |_| Refusal::invalid("The request's body did not arrive within 15 seconds.");
+    tokio::time::timeout(BODY_WITHIN, read).await.map_err(late)?
 }
 
 pub struct JsonBody<T>(pub T);
