@@ -52,6 +52,15 @@ impl From<Error> for YamlError {
             | Error::SerdeInvalidValue { expected, .. } => {
                 format!("expected {expected}")
             }
+            Error::InvalidScalar { ty, .. } if ty.starts_with(['u', 'i']) => {
+                "expected a whole number within this setting's range, with no quotes".into()
+            }
+            Error::Unexpected { expected: "mapping start", .. } => {
+                "expected `key: value` entries, indented under this key".into()
+            }
+            Error::Unexpected { expected: "sequence start", .. } => {
+                "expected a list, such as [a, b]".into()
+            }
             other => UserMessageFormatter.format_message(other).into_owned(),
         };
         Self { line: error.location().map(|at| at.line()).filter(|line| *line > 0), message }
@@ -159,7 +168,19 @@ fn read<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
         budget.max_total_scalar_bytes = text.len() + ALIAS_BYTES_MAX;
         budget.enforce_alias_anchor_ratio = false;
     }
-    Ok(serde_saphyr::from_str_with_options(text, options)?)
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| with_unseen_cause(error.into(), text))
+}
+
+/// Text copied from a page has spaces that YAML takes for letters, and often fails a line later.
+fn with_unseen_cause(mut error: YamlError, text: &str) -> YamlError {
+    let near = error.line.map_or(0..=0, |line| line - 1..=line);
+    let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
+    let mut lines = (1..).zip(text.lines()).filter(|(number, _)| near.contains(number));
+    if let Some((number, _)) = lines.find(|(_, line)| line.contains(is_odd_space)) {
+        error.message += &format!(" (line {number} has a no-break or wide space; use a plain one)");
+    }
+    error
 }
 
 #[derive(Clone, Copy, PartialEq)]

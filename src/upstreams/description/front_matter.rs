@@ -6,10 +6,10 @@ use super::Problem;
 pub fn split(text: &str) -> Result<(&str, String), Problem> {
     let text = text.trim_start_matches('\u{feff}');
     let (mut offset, mut is_open) = (0, false);
-    for line in text.split_inclusive('\n') {
+    for line in text.split_inclusive(['\n', '\r']) {
         match line.trim_end() {
             "---" | "..." if is_open => {
-                let prose = text[offset + line.len()..].replace("\r\n", "\n");
+                let prose = text[offset + line.len()..].replace("\r\n", "\n").replace('\r', "\n");
                 return Ok((&text[..offset], prose.trim_start_matches('\n').trim_end().to_owned()));
             }
             "---" => is_open = true,
