@@ -186,6 +186,7 @@ impl Writer {
     }
 
     /// Whether the batch is now in the log. If not, another writer came first.
+    #[tracing::instrument(target = "telemetry", name = "commit", skip_all)]
     async fn append(
         &self,
         connection: &mut PgConnection,

@@ -8,7 +8,7 @@ use axum::{
     http::{HeaderMap, header, request::Parts},
 };
 use axum_extra::extract::{
-    CookieJar,
+    CookieJar, Form,
     cookie::{Cookie, SameSite},
 };
 use countersign_aggregates::{Actor, Id, Refusal, ensure};
@@ -137,6 +137,14 @@ impl<T: DeserializeOwned> FromRequest<Gateway> for JsonBody<T> {
             parsed.map_err(|error| Refusal::invalid(format!("The body is not valid: {error}.")))?,
         ))
     }
+}
+
+/// A form, within the limits of [`read_body`].
+pub async fn read_form<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> {
+    let (parts, body) = request.into_parts();
+    let request = Request::from_parts(parts, Body::from(read_body(body).await?));
+    let form = Form::from_request(request, &()).await;
+    Ok(form.map_err(|error| Refusal::invalid(format!("The form is not valid: {error}.")))?.0)
 }
 
 /// The one id in the path.

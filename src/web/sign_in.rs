@@ -3,18 +3,18 @@
 use askama::Template;
 use axum::{
     Json,
-    extract::State,
+    extract::{Request, State},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect, Response},
 };
-use axum_extra::extract::Form;
+
 use countersign_aggregates::{Actor, account::AccountChange};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     Problem, Routes,
-    extract::{JsonBody, Params, Person, require_origin, session_cookie},
+    extract::{JsonBody, Params, Person, read_form, require_origin, session_cookie},
     page::{Frame, PageResult, Posted, local_path, render},
 };
 use crate::{gateway::Gateway, identity::SignedIn, ledger::Error};
@@ -70,8 +70,9 @@ async fn show(State(gateway): State<Gateway>, Params(Next { next }): Params<Next
 async fn by_form(
     State(gateway): State<Gateway>,
     headers: HeaderMap,
-    Form(form): Form<Credentials>,
+    request: Request,
 ) -> PageResult {
+    let form: Credentials = read_form(request).await?;
     let signed_in = async {
         require_origin(&gateway, &headers)?;
         // Phone keyboards add a space, and no name ends in one.

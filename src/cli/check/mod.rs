@@ -79,6 +79,9 @@ async fn check_project(project: &Project, found: &mut Findings) {
         }
     };
     project.docs.store(Some(docs.clone()));
+    for (path, text) in docs.files.iter().filter(|(path, _)| Docs::api_name(path).is_none()) {
+        found.errors.extend(text.as_ref().err().map(|why| format!("{name}: {path}: {why}")));
+    }
     let (mut columns, mut unseen) = (HashSet::new(), Vec::new());
     for (database, connection) in &project.databases {
         match connection.columns().await {

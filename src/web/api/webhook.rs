@@ -10,7 +10,10 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
 use sha2::Sha256;
 
-use crate::{gateway::Gateway, web::Problem};
+use crate::{
+    gateway::Gateway,
+    web::{Problem, extract::read_body_up_to},
+};
 
 /// GitHub sends no larger payload.
 const PAYLOAD_BYTES_MAX: usize = 25 << 20;
@@ -34,9 +37,7 @@ pub async fn push(
         headers.get("x-hub-signature-256").and_then(|it| it.as_bytes().strip_prefix(b"sha256="));
     let signature =
         signature.and_then(|digits| hex::decode(digits).ok()).ok_or(Refusal::Unauthenticated)?;
-    let read = axum::body::to_bytes(body, PAYLOAD_BYTES_MAX).await;
-    let payload =
-        read.map_err(|_| Refusal::TooLarge { what: "The payload", limit: PAYLOAD_BYTES_MAX })?;
+    let payload = read_body_up_to(body, PAYLOAD_BYTES_MAX).await?;
     let Push { repository } = serde_json::from_slice(&payload).map_err(|_| {
         Refusal::invalid(
             "Set the webhook's content type to application/json, and send push events.",

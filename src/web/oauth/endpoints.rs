@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use axum::{
-    Form, Json,
+    Json,
     body::Body,
-    extract::{ConnectInfo, State, rejection::FormRejection},
+    extract::{ConnectInfo, Request, State},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -69,11 +69,8 @@ pub async fn register(
     Ok(answer(StatusCode::CREATED, client))
 }
 
-pub async fn token(
-    State(gateway): State<Gateway>,
-    form: Result<Form<TokenRequest>, FormRejection>,
-) -> Result<Response, Failure> {
-    let Form(request) = form.map_err(|error| Refusal::invalid(error.body_text()))?;
+pub async fn token(State(gateway): State<Gateway>, request: Request) -> Result<Response, Failure> {
+    let request: TokenRequest = crate::web::extract::read_form(request).await?;
     let server = gateway.identity.oauth(&gateway.config);
     Ok(answer(StatusCode::OK, server.grant(&request, |token| gateway.admit(token)).await?))
 }

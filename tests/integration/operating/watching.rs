@@ -71,6 +71,7 @@ async fn metrics_show_what_needs_attention_on_their_own_port() {
 
     assert_eq!(metric("open_proposals{status=\"pending\"}").await, 1);
     assert_eq!(metric("unknown_outcomes").await, 1);
+    assert!(metric("commit_seconds_count").await > 0);
     assert!(metric("outbox_lag{receiver=\"slack\"}").await > 0);
     eventually("the queue ages", async || metric("queue_age_seconds").await > 0).await;
     world.write_config("nonsense: 1");

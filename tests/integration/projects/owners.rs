@@ -33,7 +33,10 @@ async fn check_finds_a_broken_description_and_a_column_that_does_not_exist() {
     fs::write(api.join("broken.yaml.md"), "---\nmethod: POST\npath: /x\nheader: {}\n---\n")
         .unwrap();
 
+    fs::write(checkout.path().join("docs/wide.md"), b"\xff\xfe#\0").unwrap();
+
     let said = world.cli(&["check"]).await.refused();
+    assert!(said.contains("docs/wide.md: "), "{said}");
     assert!(
         said.contains("docs/api/resources.yaml.md:5: `writes` names news.resources.uri"),
         "{said}"
