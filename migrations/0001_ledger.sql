@@ -46,6 +46,8 @@ CREATE TABLE audit_trail (
     action text
 );
 CREATE INDEX ON audit_trail (stream);
+-- Everything that reads contents in bulk asks for erasures, and they are few.
+CREATE INDEX ON audit_trail (stream) WHERE kind = 'erased';
 
 CREATE TABLE review_queue (
     proposal uuid PRIMARY KEY,

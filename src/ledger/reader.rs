@@ -67,9 +67,10 @@ impl Ledger {
         chain: &Chain,
         streams: &[Id],
     ) -> Result<HashMap<Id, Vec<Event>>, Fault> {
+        // `+ 0` keeps a planner that has no statistics yet from walking the primary key.
         let rows = sqlx::query_as(
             "SELECT index, entry FROM audit_trail JOIN events USING (index)
-             WHERE stream = ANY ($1) AND index < $2",
+             WHERE stream = ANY ($1) AND index + 0 < $2",
         );
         let rows = rows.bind(streams).bind(chain.size() as i64).fetch_all(self.pool()).await?;
         let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();

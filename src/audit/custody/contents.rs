@@ -26,9 +26,10 @@ impl Erasures {
             streams.extend(event.content.map(|_| event.stream));
         }
         streams.remove(&control::STREAM);
+        // `+ 0` keeps a planner that has no statistics yet from walking the primary key.
         let rows = sqlx::query_as(
             "SELECT index, entry FROM audit_trail JOIN events USING (index)
-             WHERE stream = ANY ($1) AND kind = 'erased' AND index < $2",
+             WHERE stream = ANY ($1) AND kind = 'erased' AND index + 0 < $2",
         );
         let rows = rows.persistent(false).bind(Vec::from_iter(streams)).bind(chain.size() as i64);
         let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();
