@@ -1,6 +1,5 @@
 //! Every test that needs Postgres, a process or a file.
 #![allow(clippy::unwrap_used, clippy::panic)]
-#![allow(dead_code)]
 
 mod accounts;
 mod approval_loop;

@@ -68,7 +68,7 @@ async fn opens_and_verifies(fixture: &Path) {
 }
 
 #[tokio::test]
-#[ignore = "tests/fixtures/format-1 has yet to be written"]
+
 async fn the_committed_fixture_opens_and_verifies() {
     opens_and_verifies(&committed()).await;
 }

@@ -34,7 +34,7 @@ const STRICT: &str = r#"approval: {required_approvals: 2, require_passkey: true,
 /// Alice's agent proposed, Bob and Carol approved with their passkeys, and it was sent.
 pub struct Scene {
     pub world: World,
-    pub quota: Quota,
+    _quota: Quota,
     pub agent: Agent,
     pub proposal: Value,
 }
@@ -48,7 +48,7 @@ impl Scene {
         let proposal = agent.set_quota("work", 20).await;
         assert_eq!(bob.approve(&world, &proposal).await, "pending");
         assert_eq!(carol.approve(&world, &proposal).await, "succeeded");
-        Self { world, quota, agent, proposal }
+        Self { world, _quota: quota, agent, proposal }
     }
 }
 
