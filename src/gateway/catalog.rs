@@ -12,7 +12,7 @@ use countersign_aggregates::{
 };
 
 use super::{Action, DocVersion, Docs, Gateway, Kind, Upstream, names};
-use crate::ledger::Fault;
+use crate::ledger::{Error, Fault};
 
 /// `countersign check` lists them all.
 const WARNINGS_MAX: usize = 20;
@@ -94,6 +94,22 @@ impl Gateway {
 
     pub async fn current_catalog(&self) -> Result<Arc<Catalog>, Fault> {
         self.catalog(&self.ledger.head()?.state).await
+    }
+
+    /// The action, and its catalog. It is refused only on the whole log, since another process may
+    /// just have applied a file or accepted it.
+    pub(super) async fn callable(
+        &self,
+        upstream: &str,
+        name: &str,
+    ) -> Result<(Arc<Catalog>, Arc<Action>), Error> {
+        let mut catalog = self.current_catalog().await?;
+        if catalog.callable(upstream, name).is_err() {
+            self.ledger.sync().await?;
+            catalog = self.current_catalog().await?;
+        }
+        let action = catalog.callable(upstream, name)?;
+        Ok((catalog, action))
     }
 
     /// To be called after an upstream's offer has changed.

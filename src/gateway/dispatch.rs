@@ -14,7 +14,7 @@ pub enum Called {
 
 impl Gateway {
     pub async fn call(&self, caller: &Caller, ask: Ask) -> Result<Called, Error> {
-        let action = self.current_catalog().await?.callable(&ask.upstream, &ask.action)?;
+        let (_, action) = self.callable(&ask.upstream, &ask.action).await?;
         if action.is_read() {
             return self.read(caller, &action, ask.arguments, ask.why).await.map(Called::Read);
         }

@@ -52,9 +52,8 @@ impl Gateway {
     }
 
     async fn try_propose(&self, caller: &Caller, ask: &Ask) -> Result<Progress, Error> {
+        let (catalog, action) = self.callable(&ask.upstream, &ask.action).await?;
         let state = &self.ledger.head()?.state;
-        let catalog = self.catalog(state).await?;
-        let action = catalog.callable(&ask.upstream, &ask.action)?;
         ensure(!action.is_read(), Refusal::WrongMode)?;
         let request = self.request_record(caller, &action, ask).await?;
         let proposal = self.proposal(caller, state, &catalog, &action, &request).await?;
