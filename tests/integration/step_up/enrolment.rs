@@ -4,6 +4,7 @@ use countersign_aggregates::Period;
 use serde_json::json;
 
 use crate::support::{
+    eventually,
     person::Person,
     world::{PASSWORD, World},
 };
@@ -80,6 +81,7 @@ async fn a_reset_is_logged_and_ends_the_sessions_that_could_enrol_next() {
 
     world.cli(&["user", "reset-factors", "alice"]).await.ok();
     assert_eq!(world.count("factors_reset").await, 1);
-    assert_eq!(alice.get("/api/v1/account").await.refusal(), (401, "unauthenticated"));
+    let ended = async || alice.get("/api/v1/account").await.refusal() == (401, "unauthenticated");
+    eventually("the server sees the reset", ended).await;
     Person::sign_in(&world.url, "alice", PASSWORD).await.enrol_app(&world).await;
 }
