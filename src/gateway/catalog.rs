@@ -225,7 +225,7 @@ impl Builder<'_> {
         let definition = terms.definition(described);
         let ours = self.file.terms(self.upstream, name, kind.claim());
         let blocked = if ours.is_ok_and(|terms| terms.definition(described) == definition) {
-            let why = "its method or path is new, and waits for an administrator to accept it";
+            let why = "its request has a new form, and waits for an administrator to accept it";
             self.awaits_acceptance(name, kind)
                 .then(|| Refusal::ActionUnavailable(name.into(), why.into()))
         } else {

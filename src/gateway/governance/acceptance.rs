@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::gateway::{Gateway, Kind, records::BeforeAndAfter};
 
-/// A project's action with a new method or path, or a tool that has drifted.
+/// A project's action with a new form of request, or a tool that has drifted.
 #[derive(Clone, Debug, Serialize)]
 pub struct Unaccepted {
     pub upstream: String,
