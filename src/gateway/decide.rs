@@ -14,7 +14,7 @@ use crate::ledger::{Entry, Error, Recorded};
 /// How long a decision's answer waits for the outcome of what it sent.
 const OUTCOME_WITHIN: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Approved,
@@ -24,9 +24,10 @@ pub enum Verdict {
     Investigated,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Chosen {
+    #[schemars(with = "String", extend("format" = "uuid"))]
     pub id: Id,
     /// Needed to approve.
     pub digest: Option<Hash>,
@@ -34,7 +35,7 @@ pub struct Chosen {
     pub typed: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
     pub decision: Verdict,

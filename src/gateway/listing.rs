@@ -23,7 +23,7 @@ const PAGE_MAX: usize = 100;
 /// A page that would need more rounds than this comes back short, with a cursor.
 const ROUNDS_MAX: usize = 20;
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     pub status: Option<Status>,
@@ -34,7 +34,9 @@ pub struct Filter {
     pub environment: Option<String>,
     /// Only those that wait for this person's vote.
     pub awaiting_me: bool,
+    #[schemars(range(min = 1, max = PAGE_MAX), extend("default" = PAGE_DEFAULT))]
     pub limit: Option<usize>,
+    #[schemars(range(max = u64::MAX))]
     pub cursor: Option<u64>,
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Identity, Profile};
 use crate::ledger::{Entry, Error, Fault, new_id};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(tag = "change", rename_all = "snake_case")]
 pub enum AccountEdit {
     SetScopes { scopes: Scopes },

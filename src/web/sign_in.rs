@@ -38,8 +38,8 @@ struct SignInPage<'a> {
     provider: Option<&'a str>,
 }
 
-#[derive(Deserialize)]
-struct Credentials {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Credentials {
     username: String,
     password: String,
     #[serde(default)]

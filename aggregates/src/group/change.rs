@@ -121,9 +121,10 @@ pub struct Proposal {
 }
 
 /// A call, as someone saw it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Seen {
+    #[schemars(with = "String", extend("format" = "uuid"))]
     pub id: Id,
     pub digest: Hash,
 }
@@ -199,6 +200,7 @@ pub enum ReturnCause {
     Deserialize,
     strum::IntoStaticStr,
     strum::EnumString,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -11,14 +11,16 @@ pub const HIGH_IMPACT: &str = "high_impact";
 /// The class of a write that no rule classifies.
 pub(super) const GENERAL: &str = "general";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModeSetting {
     pub selector: Selector,
     pub mode: Mode,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Selector {
     /// Server-wide, unless it names an upstream.

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Which switch: all writes, one upstream's, or one agent's.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Switch {
     pub all: bool,

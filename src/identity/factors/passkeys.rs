@@ -34,7 +34,7 @@ pub struct Challenge {
 }
 
 /// What the browser got for a [`Challenge`]. Binary fields are unpadded base64url.
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PasskeyAnswer {
     ticket: String,
@@ -45,7 +45,7 @@ pub struct PasskeyAnswer {
 
 /// A new credential, as the browser reports it. With no attestation nothing vouches for it but
 /// the person who enrols it; each use is then checked in full.
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewPasskey {
     name: String,

@@ -36,7 +36,7 @@ pub async fn show(
     Ok(Json(json!({"account": account, "passkeys": own.passkeys().await?})))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub struct NewPassword {
     current: String,
     new: String,
@@ -58,7 +58,7 @@ pub async fn begin_totp(
     Ok(Json(factors(&gateway, actor).await?.begin_totp().await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewTotp {
     ticket: String,
@@ -96,7 +96,7 @@ pub async fn enrol_passkey(
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WhichPasskey {
     id: String,

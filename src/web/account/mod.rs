@@ -1,8 +1,8 @@
 //! A person's own credentials, step-up, and signing in with a passkey.
 
-mod credentials;
+pub mod credentials;
 mod page;
-mod verify;
+pub mod verify;
 
 use super::Routes;
 

@@ -128,9 +128,9 @@ async fn list_tokens(State(gateway): State<Gateway>, admin: Admin) -> Result<Jso
     Ok(Json(json!({"items": gateway.identity.list_tokens(&admin.state, None).await?})))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct NewAccount {
+pub struct NewAccount {
     name: String,
     #[serde(default)]
     scopes: Scopes,

@@ -1,8 +1,8 @@
 //! The administrator's pages, and the same through `/api/v1/admin`.
 
-mod accounts;
-mod overview;
-mod policy;
+pub mod accounts;
+pub mod overview;
+pub mod policy;
 
 use axum::{
     Json,

@@ -114,8 +114,8 @@ async fn by_api(State(gateway): State<Gateway>, admin: Admin) -> Result<Json<Ove
     Ok(Json(Overview::of(&gateway, &admin.state).await?))
 }
 
-#[derive(Deserialize)]
-struct Switching<S> {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Switching<S> {
     switch: S,
     reason: Option<String>,
 }
@@ -146,9 +146,9 @@ async fn switch_by_form(
     Ok(Redirect::to("/admin").into_response())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Accepting {
+pub struct Accepting {
     upstream: String,
     actions: BTreeMap<String, Hash>,
     reason: Option<String>,

@@ -75,9 +75,9 @@ async fn by_api(State(gateway): State<Gateway>, admin: Admin) -> Result<Json<Val
     })))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Modes {
+pub struct Modes {
     generation: u64,
     settings: Vec<ModeSetting>,
     reason: Option<String>,

@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Act {
     /// A tool's name, or `UPSTREAM:ACTION`.

@@ -56,7 +56,7 @@ pub async fn show_group(
     Ok(Json(gateway.group_detail(&gateway.group_history(actor, id).await?, actor).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SingleDecision {
     decision: Verdict,

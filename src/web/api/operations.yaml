@@ -1,5 +1,6 @@
 # What each route under /api/v1 takes and gives. `by` is a security scheme or `anyone`; without
-# it, the caller is a signed-in person. An anchor repeats a schema in place.
+# it, the caller is a signed-in person. `body` and `query` name a type that openapi.rs derives a
+# schema from. An anchor repeats a schema in place.
 shared:
   - &text {type: string}
   - &maybe_text {type: [string, "null"]}
@@ -10,20 +11,11 @@ shared:
   - &count {type: integer, minimum: 0, maximum: 18446744073709551615}
   - &id {$ref: "#/components/schemas/Id"}
   - &hash {$ref: "#/components/schemas/Hash"}
-  - &maybe_hash {anyOf: [*hash, {type: "null"}]}
   - &status {$ref: "#/components/schemas/Status"}
   - &proposal {$ref: "#/components/schemas/Proposal"}
   - &standing {$ref: "#/components/schemas/Standing"}
   - &progress {$ref: "#/components/schemas/Progress"}
-  - &verification {$ref: "#/components/schemas/Verification"}
-  - &passkey_answer {$ref: "#/components/schemas/PasskeyAnswer"}
-  - &modes {$ref: "#/components/schemas/Modes"}
-  - &switching {$ref: "#/components/schemas/Switching"}
   - &applied {enum: ["yes", "no", unknown]}
-  - &verdict {enum: [approved, rejected, revoked, cancelled, investigated]}
-  - &finding {enum: [applied, not_applied, uncertain, null]}
-  - &scopes {type: array, items: *text}
-  - &closed {type: object, additionalProperties: false}
   - &items {type: object, required: [items], properties: {items: *objects}}
   - &session {type: object, required: [csrf_token], properties: {csrf_token: *text}}
   - &done {204: null}
@@ -41,10 +33,7 @@ operations:
     id: signIn
     does: Sign in with a password, and get the session's cookie
     by: anyone
-    body:
-      type: object
-      required: [username, password]
-      properties: {username: *text, password: *text, next: *text}
+    body: Credentials
     answers: {200: *session}
   POST /session/passkey/challenge:
     {id: beginPasskeySignIn, does: Get a challenge to sign, by: anyone, answers: {200: *object}}
@@ -52,21 +41,14 @@ operations:
     id: signInWithPasskey
     does: Sign in with a passkey
     by: origin
-    body: *passkey_answer
+    body: PasskeyAnswer
     answers: {200: *session}
   POST /session/end: {id: signOut, does: Sign out, answers: *done}
 
   GET /approvals:
     id: listProposals
     does: List proposals, newest first
-    query:
-      status: *status
-      tool: *text
-      subject: *text
-      environment: *text
-      awaiting_me: *flag
-      limit: {type: integer, minimum: 1, maximum: 100, default: 25}
-      cursor: *count
+    query: Filter
     answers:
       200:
         type: object
@@ -76,16 +58,7 @@ operations:
   POST /approvals/{id}:
     id: decideProposal
     does: Decide a proposal. Approving needs the digest that was shown
-    body:
-      <<: *closed
-      required: [decision, reason]
-      properties:
-        decision: *verdict
-        reason: *text
-        digest: *maybe_hash
-        outcome: *finding
-        typed: *maybe_text
-        send_now: *flag
+    body: SingleDecision
     answers: {200: *standing}
   POST /approvals/{id}/draft: {id: draftAgain, does: Run the draft again, answers: {200: *proposal}}
   POST /approvals/{id}/observe:
@@ -93,7 +66,7 @@ operations:
     does: Ask the rule's status tool what happened
     answers: {200: {type: object, required: [observation]}}
   POST /approvals/{id}/verify:
-    {id: stepUpForProposal, does: Step up for a proposal, body: *verification, answers: {200: *object}}
+    {id: stepUpForProposal, does: Step up for a proposal, body: Verification, answers: {200: *object}}
   GET /approvals/delivery:
     id: showBacklog
     does: Show what each receiver of notifications has yet to get
@@ -114,39 +87,20 @@ operations:
   POST /groups/{id}:
     id: decideGroup
     does: Decide calls of a group
-    body:
-      <<: *closed
-      required: [decision, reason, calls]
-      properties:
-        decision: *verdict
-        reason: *text
-        calls:
-          type: array
-          items:
-            <<: *closed
-            required: [id]
-            properties: {id: *id, digest: *maybe_hash, typed: *maybe_text}
-        outcome: *finding
-        send_now: *flag
+    body: Decision
     answers:
       200:
         type: object
         required: [id, status, calls]
         properties: {id: *id, status: *status, calls: {type: array, items: *standing}}
   POST /groups/{id}/verify:
-    {id: stepUpForGroup, does: Step up for calls of a group, body: *verification, answers: {200: *object}}
+    {id: stepUpForGroup, does: Step up for calls of a group, body: Verification, answers: {200: *object}}
 
   POST /mcp/actions:
     id: act
     does: Make a read, or propose a write
     by: token
-    body:
-      <<: *closed
-      required: [action]
-      properties:
-        action: {type: string, description: "A tool's name, or UPSTREAM:ACTION"}
-        arguments: *object
-        why: *maybe_text
+    body: Act
     answers:
       200: {anyOf: [*progress, {type: object, required: [result], properties: {result: *object}}]}
       202: *progress
@@ -159,11 +113,7 @@ operations:
     id: notePush
     does: Fetch a project's docs, after a push
     by: signature
-    body:
-      type: object
-      required: [repository]
-      properties:
-        repository: {type: object, required: [full_name], properties: {full_name: *text}}
+    body: Push
     answers: {202: null}
 
   GET /account:
@@ -177,12 +127,12 @@ operations:
   POST /account/password:
     id: changePassword
     does: Change your password
-    body: {type: object, required: [current, new], properties: {current: *text, new: *text}}
+    body: NewPassword
     answers: *done
   POST /account/verify:
     id: stepUpForFactors
     does: Step up for one change of second factors
-    body: *verification
+    body: Verification
     answers: {200: *object}
   POST /account/totp/setup:
     id: beginTotp
@@ -191,10 +141,7 @@ operations:
   POST /account/totp:
     id: enrolTotp
     does: Enrol an authenticator app
-    body:
-      <<: *closed
-      required: [ticket, code]
-      properties: {ticket: *text, code: *text, password: *maybe_text}
+    body: NewTotp
     answers: *done
   POST /account/totp/remove: {id: removeTotp, does: Remove the authenticator app, answers: *done}
   POST /account/passkeys/options:
@@ -202,20 +149,12 @@ operations:
   POST /account/passkeys:
     id: enrolPasskey
     does: Enrol a passkey
-    body:
-      <<: *closed
-      required: [name, id, algorithm, public_key]
-      properties:
-        name: *text
-        id: *text
-        algorithm: {type: integer, format: int32}
-        public_key: *text
-        password: *maybe_text
+    body: NewPasskey
     answers: *done
   POST /account/passkeys/remove:
     id: removePasskey
     does: Remove a passkey
-    body: {<<: *closed, required: [id], properties: {id: *text}}
+    body: WhichPasskey
     answers: *done
 
   GET /admin:
@@ -225,18 +164,12 @@ operations:
       200:
         type: object
         required: [governed, stopped, awaiting_acceptance, proposed_changes, warnings]
-  POST /admin/stop: {id: stopWrites, does: Stop writes, body: *switching, answers: *done}
-  POST /admin/resume: {id: resumeWrites, does: Resume writes, body: *switching, answers: *done}
+  POST /admin/stop: {id: stopWrites, does: Stop writes, body: Switching, answers: *done}
+  POST /admin/resume: {id: resumeWrites, does: Resume writes, body: Switching, answers: *done}
   POST /admin/accept:
     id: acceptActions
     does: Accept new or changed actions
-    body:
-      <<: *closed
-      required: [upstream, actions]
-      properties:
-        upstream: *text
-        actions: {type: object, additionalProperties: *hash}
-        reason: *maybe_text
+    body: Accepting
     answers: *governed
   GET /admin/policy:
     id: showModes
@@ -245,29 +178,20 @@ operations:
   POST /admin/policy/preview:
     id: previewModes
     does: Show what other settings would change
-    body: *modes
+    body: Modes
     answers: {200: {type: object, required: [settings, actions, recorded]}}
   POST /admin/policy:
-    {id: setModes, does: Replace the policy page's settings, body: *modes, answers: *governed}
+    {id: setModes, does: Replace the policy page's settings, body: Modes, answers: *governed}
   GET /admin/accounts: {id: listAccounts, does: List accounts, answers: {200: *items}}
   POST /admin/accounts:
     id: addAccount
     does: Add a built-in account
-    body:
-      <<: *closed
-      required: [name, password]
-      properties: {name: *text, scopes: *scopes, password: *text}
+    body: NewAccount
     answers: {201: {type: object, required: [id], properties: {id: *id}}}
   POST /admin/accounts/{id}:
     id: editAccount
     does: Change an account
-    body:
-      type: object
-      required: [change]
-      oneOf:
-        - {required: [scopes], properties: {change: {const: set_scopes}, scopes: *scopes}}
-        - {required: [password], properties: {change: {const: set_password}, password: *text}}
-        - properties: {change: {enum: [disable, enable, reset_factors]}}
+    body: AccountEdit
     answers: *done
   GET /admin/tokens: {id: listTokens, does: List agents' tokens, answers: {200: *items}}
   POST /admin/tokens/{id}/revoke: {id: revokeToken, does: Revoke a token, answers: *done}
@@ -294,10 +218,6 @@ components:
             properties: {status: {type: integer}, title: *text, code: *text, detail: *text}
   schemas:
     Id: {type: string, format: uuid}
-    Hash: {type: string, pattern: "^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$"}
-    Status:
-      enum: [preparing, pending, approved, executing, succeeded, failed, stale, unknown,
-             draft_failed, rejected, revoked, cancelled, expired, void]
     Proposal:
       description: In a list, it lacks the request, draft, requirement, votes, result and timeline
       type: object
@@ -341,56 +261,3 @@ components:
         expires_at: *time
         draft: *object
         result: *object
-    Verification:
-      <<: *closed
-      description: Without a method, the answer lists the methods that would do
-      properties:
-        digest: *maybe_hash
-        calls:
-          type: [array, "null"]
-          items: {<<: *closed, required: [id, digest], properties: {id: *id, digest: *hash}}
-        method: {enum: [passkey, password_and_totp, oidc, null]}
-        password: *maybe_text
-        code: *maybe_text
-        passkey: {anyOf: [*passkey_answer, {type: "null"}]}
-        return_to: *maybe_text
-    PasskeyAnswer:
-      <<: *closed
-      required: [ticket, id, assertion]
-      properties: {ticket: *text, id: *text, user_handle: *maybe_text, assertion: *object}
-    Switching:
-      type: object
-      required: [switch]
-      properties:
-        switch:
-          type: object
-          description: Either all, or an upstream, or a user and a client
-          properties: {all: *flag, upstream: *maybe_text, user: *maybe_text, client: *maybe_text}
-        reason: *maybe_text
-    Modes:
-      <<: *closed
-      required: [generation, settings]
-      properties:
-        generation: *count
-        reason: *maybe_text
-        settings:
-          type: array
-          maxItems: 5000
-          items:
-            <<: *closed
-            required: [selector, mode]
-            properties:
-              mode: {enum: [open, confirm, approve, "off"]}
-              selector:
-                <<: *closed
-                minProperties: 1
-                maxProperties: 1
-                properties:
-                  class:
-                    <<: *closed
-                    required: [class]
-                    properties: {class: *text, upstream: *maybe_text}
-                  action:
-                    <<: *closed
-                    required: [upstream, action]
-                    properties: {upstream: *text, action: *text}

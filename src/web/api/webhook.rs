@@ -18,12 +18,12 @@ use crate::{
 /// GitHub sends no larger payload.
 const PAYLOAD_BYTES_MAX: usize = 25 << 20;
 
-#[derive(Deserialize)]
-struct Push {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub struct Push {
     repository: Repository,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct Repository {
     full_name: String,
 }

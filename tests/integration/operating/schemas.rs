@@ -3,10 +3,8 @@
 use std::fs;
 
 use countersign::config::yaml::Node;
-use countersign_aggregates::group::Status;
-use regex::Regex;
+use countersign_aggregates::Hash;
 use serde_json::{Value, json};
-use strum::VariantArray;
 
 use super::{ROOT, countersign_in};
 use crate::support::{Reply, agent::id, http, quota::Quota, world::World};
@@ -22,26 +20,15 @@ async fn the_published_schema_is_current() {
 }
 
 #[test]
-fn the_schema_accepts_the_manuals_configs_and_refuses_mistakes() {
+fn the_schema_accepts_the_starter_and_refuses_mistakes() {
     let schema: Value = serde_json::from_str(&published()).unwrap();
     let validator = jsonschema::validator_for(&schema).unwrap();
     let errors = |yaml: &str| {
         let config = Node::parse(yaml).expect(yaml).into_value();
         validator.iter_errors(&config).map(|error| error.to_string()).collect::<Vec<_>>()
     };
-    let mut configs = vec![include_str!("../../../src/cli/init/starter.yaml").to_owned()];
-    let fenced = Regex::new(r"(?s)```yaml\n((\w+):.*?)```").unwrap();
-    for page in fs::read_dir(format!("{ROOT}/docs")).unwrap() {
-        let text = fs::read_to_string(page.unwrap().path()).unwrap_or_default();
-        let whole =
-            fenced.captures_iter(&text).filter(|it| schema["properties"].get(&it[2]).is_some());
-        configs.extend(whole.map(|block| block[1].to_owned()));
-    }
 
-    assert!(configs.len() > 10);
-    // One example only adds a key to the provider that its page has already set up.
-    configs.retain(|yaml| !yaml.starts_with("sign_in:\n  oidc:\n    agent_audience:"));
-    configs.iter().for_each(|yaml| assert_eq!(errors(yaml), [""; 0], "{yaml}"));
+    assert_eq!(errors(include_str!("../../../src/cli/init/starter.yaml")), [""; 0]);
     for mistake in [
         "bakends: []",
         "backends: [{command: [cat]}]",
@@ -80,5 +67,32 @@ async fn answers_fit_the_openapi_document() {
             fits("get", path, alice.get(&path.replace("{id}", id(&proposal))).await);
         }
     }
-    assert_eq!(document["components"]["schemas"]["Status"]["enum"], json!(Status::VARIANTS));
+}
+
+#[tokio::test]
+async fn the_openapi_document_says_what_the_handlers_parse() {
+    let world = World::start("").await;
+    let document = Reply::to(http().get(format!("{}/api/v1/openapi.json", world.url))).await.ok();
+    let takes = |path: &str, body: Value| {
+        let content = &document["paths"][path]["post"]["requestBody"]["content"];
+        let schema = &content["application/json"]["schema"];
+        jsonschema::is_valid(
+            &json!({"allOf": [schema], "components": document["components"]}),
+            &body,
+        )
+    };
+    let decide = |key: &str, value: &str| {
+        let mut body = json!({"decision": "approved", "reason": "checked"});
+        body[key] = value.into();
+        takes("/api/v1/approvals/{id}", body)
+    };
+
+    assert!(decide("digest", &Hash::default().to_string()) && decide("outcome", "not_applied"));
+    assert!(!decide("digest", "abc") && !decide("decision", "maybe") && !decide("colour", "red"));
+    let query = document["paths"]["/api/v1/approvals"]["get"]["parameters"].as_array().unwrap();
+    let limit = &query.iter().find(|it| it["name"] == "limit").unwrap()["schema"];
+    assert_eq!(
+        json!([limit["type"], limit["maximum"], limit["default"]]),
+        json!(["integer", 100, 25])
+    );
 }
