@@ -2,6 +2,9 @@
 
 mod conditions;
 mod generations;
+mod limits;
 mod modes;
+mod previews;
 mod quorum;
 mod rules;
+mod sending;

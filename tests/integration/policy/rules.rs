@@ -355,3 +355,37 @@ async fn a_catch_all_rule_covers_a_name_with_a_slash() {
 
     assert_eq!(world.alice().await.1.call("u_repo_delete", json!({})).await["code"], "action_off");
 }
+
+#[tokio::test]
+async fn a_reviewer_needs_every_resource_of_one_grant_in_every_matching_rule() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config(
+        "tool_rules:
+- {match: '*', approval: {approvers: [{subjects: [bob, carol, erin]}]}}
+- match: quota.set
+  approval:
+    approvers:
+    - subjects: [bob]
+      resources:
+      - {argument: /project, allowed_values: [work]}
+      - {argument: /note, allowed_values: [routine]}
+    - subjects: [carol, dave]",
+    ))
+    .await;
+    let (_, agent) = world.alice().await;
+    let (bob, carol) = (world.reviewer("bob").await, world.reviewer("carol").await);
+    let (dave, erin) = (world.reviewer("dave").await, world.reviewer("erin").await);
+
+    for (project, note, reviewer, refused) in [
+        ("work", "routine", &bob, &[&dave, &erin][..]),
+        ("work", "urgent", &carol, &[&bob]),
+        ("home", "routine", &carol, &[&bob]),
+    ] {
+        let call = set_call(json!({"project": project, "limit": 1, "note": note}));
+        let proposal = agent.call("prepare_call", call).await;
+        for person in refused {
+            assert_eq!(person.decide(&proposal, "approved").await.status, 404, "{project} {note}");
+        }
+        assert_eq!(reviewer.approve(&proposal).await, "succeeded");
+    }
+}

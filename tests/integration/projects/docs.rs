@@ -105,7 +105,7 @@ async fn a_signed_push_refreshes_the_docs_on_every_replica() {
     let mut world = World::start(&from_git(&quota)).await;
     let address = free_address();
     let second_replica = world.replica(address).await;
-    let (_, agent) = world.alice().await;
+    let (alice, agent) = world.alice().await;
     eventually("the docs are there", async || {
         description(&agent.at(address)).await["commit"] == first
     })
@@ -121,6 +121,11 @@ async fn a_signed_push_refreshes_the_docs_on_every_replica() {
         eventually("the push shows", async || description(&agent).await["commit"] == second).await;
     }
     assert_eq!(agent.status(&proposal).await, "pending");
+    let search = async || agent.call("search_docs", json!({"words": "advice"})).await;
+    eventually("the search follows", async || !paths(&search().await["results"]).is_empty()).await;
+    for (proposal, commit) in [(proposal, &first), (agent.set_quota("home", 1).await, &second)] {
+        assert_eq!(alice.detail(&proposal).await["request"]["description"]["commit"], *commit);
+    }
 
     second_replica.stop().await;
     fs::remove_dir_all(quota.docs.path().join(".git")).unwrap();

@@ -3,6 +3,7 @@
 mod calls;
 mod docs;
 mod drafts;
+mod evidence;
 mod groups;
 mod owners;
 mod queries;
