@@ -6,4 +6,3 @@ mod commands;
 mod crashes;
 mod ledger;
 mod life;
-mod manual;

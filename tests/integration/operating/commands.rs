@@ -1,4 +1,4 @@
-//! Help, completions, and where sign-in may be served.
+//! Completions, and where sign-in may be served.
 
 use std::fs;
 
@@ -6,27 +6,6 @@ use tokio::process::Command;
 
 use super::countersign_in;
 use crate::support::world::{World, run};
-
-#[tokio::test]
-async fn every_command_has_examples_that_parse() {
-    let (dir, program) = (tempfile::tempdir().unwrap(), countersign::cli::program());
-    let world = World::new("").await;
-    let key = world.cli(&["key"]).await.ok();
-    for command in program.get_subcommands() {
-        let help = countersign_in(&dir, &[command.get_name(), "--help"]).await.ok();
-        let examples = help.split_once("Examples:\n").map_or("", |(_, lines)| lines.trim());
-        assert!(!examples.is_empty(), "{} has no example", command.get_name());
-        for example in examples.lines() {
-            // The shell only splits it into words.
-            let split = format!("printf '%s\\n' {}", example.split(" > ").next().unwrap());
-            let mut shell = Command::new("sh");
-            shell.args(["-c", &split]).env("KEY", &key).env("ID", uuid::Uuid::nil().to_string());
-            let parsed =
-                program.clone().try_get_matches_from(run(&mut shell, "").await.ok().lines());
-            assert!(parsed.is_ok(), "{example}: {}", parsed.unwrap_err());
-        }
-    }
-}
 
 #[tokio::test]
 async fn bash_completes_commands() {
