@@ -13,7 +13,7 @@ mod terms;
 use std::collections::BTreeMap;
 
 pub use condition::Condition;
-pub use modes::{HIGH_IMPACT, ModeSetting, Selector};
+pub use modes::{GENERAL, HIGH_IMPACT, ModeSetting, Selector};
 pub use require::Caller;
 pub use resource::{Pattern, Pointer, ResourceRule};
 pub use rules::{

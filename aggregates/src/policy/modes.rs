@@ -9,7 +9,7 @@ use crate::Mode;
 
 pub const HIGH_IMPACT: &str = "high_impact";
 /// The class of a write that no rule classifies.
-pub(super) const GENERAL: &str = "general";
+pub const GENERAL: &str = "general";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -16,6 +16,14 @@ pub struct Caller<'a> {
     pub scopes: &'a Scopes,
 }
 
+impl RiskRule {
+    /// True unless the call plainly fails one of its conditions.
+    pub fn applies(&self, arguments: &Value, caller: &Caller) -> bool {
+        self.resources.iter().all(|rule| rule.may_match(arguments))
+            && self.when.as_ref().is_none_or(|when| when.may_hold(arguments, caller))
+    }
+}
+
 impl Terms {
     /// Whether the action may be called with these arguments at all. For a read, this is all.
     pub fn permit(&self, arguments: &Value) -> Result<(), Refusal> {
@@ -35,11 +43,7 @@ impl Terms {
     pub fn requirement(&self, arguments: &Value, caller: &Caller) -> Result<Requirement, Refusal> {
         self.permit(arguments)?;
         self.require_named_arguments(arguments)?;
-        let applies = |risk: &&RiskRule| {
-            risk.resources.iter().all(|rule| rule.may_match(arguments))
-                && risk.when.as_ref().is_none_or(|when| when.may_hold(arguments, caller))
-        };
-        let risks: Vec<_> = self.risks().filter(applies).collect();
+        let risks: Vec<_> = self.risks().filter(|it| it.applies(arguments, caller)).collect();
         let mode =
             risks.iter().map(|it| it.mode.unwrap_or(Mode::Approve)).fold(self.mode, Mode::max);
         ensure(

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow};
 use countersign_aggregates::{
-    Id, Mode, Refusal, Requirement, Run, StepUpLevel,
-    policy::{Approval, Caller, DraftMethod, Policy, RiskRule, ToolRule},
+    Id, Mode, Requirement, Run, StepUpLevel,
+    policy::{Caller, DraftMethod, Policy},
     scopes::Scopes,
 };
 use serde_json::Value;
@@ -90,7 +90,7 @@ fn say_rules(
         let at = format!("{at}/tool_rules/{position}");
         cite(&at, &format!("the rule for `{}` matches its name", rule.pattern.as_str()))?;
         for (position, risk) in rule.approval.iter().flat_map(|it| &it.risk_rules).enumerate() {
-            let verdict = match risk_applies(policy, action, (rule, risk), arguments, caller) {
+            let verdict = match risk.applies(arguments, caller) {
                 true => "this risk rule applies: the call meets its conditions, or may",
                 false => "this risk rule does not apply",
             };
@@ -114,27 +114,6 @@ fn say_rules(
         say("  No rule matches its name, and whatever is unclassified is a write.")?;
     }
     Ok(())
-}
-
-/// Asks the policy itself: were this the only rule, and set to `off`, would it stop the call?
-fn risk_applies(
-    policy: &Policy,
-    action: &Action,
-    (rule, risk): (&ToolRule, &RiskRule),
-    arguments: &Value,
-    caller: &Caller,
-) -> bool {
-    let risk_rules = vec![RiskRule { mode: Some(Mode::Off), ..risk.clone() }];
-    let alone = ToolRule {
-        mode: Some(Mode::Approve),
-        resource_rules: Vec::new(),
-        approval: Some(Approval { risk_rules, ..Approval::default() }),
-        ..rule.clone()
-    };
-    let mut policy = policy.clone();
-    policy.upstreams.entry(action.upstream.clone()).and_modify(|it| it.tool_rules = vec![alone]);
-    let terms = policy.terms(&action.upstream, &action.name, None);
-    terms.is_ok_and(|it| matches!(it.requirement(arguments, caller), Err(Refusal::ActionOff(_))))
 }
 
 fn say_requirement(policy: &Policy, action: &Action, it: &Requirement) -> anyhow::Result<()> {

@@ -1,6 +1,8 @@
 //! A client's request for access, and the person's answer to it.
 
-use countersign_aggregates::{Actor, Agent, Period, Refusal, State, Time, ensure, scopes::Scopes};
+use countersign_aggregates::{
+    Actor, Agent, Period, Refusal, State, Time, ensure, policy::GENERAL, scopes::Scopes,
+};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -138,7 +140,7 @@ impl AuthorizationServer<'_> {
     fn known_scopes(&self) -> Scopes {
         let backends = self.config.backends.iter().map(|it| (&it.id, &it.tool_rules));
         let projects = self.config.projects.iter().map(|it| (&it.repository, &it.tool_rules));
-        let mut known = Scopes::one("write:general");
+        let mut known = Scopes::one(&format!("write:{GENERAL}"));
         for (upstream, rules) in backends.chain(projects) {
             known.0.insert(format!("read:{upstream}"));
             for rule in rules {
