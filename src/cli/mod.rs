@@ -20,6 +20,7 @@ use std::{
     process::ExitCode,
 };
 
+use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use home::with_ledger;
 
@@ -130,6 +131,13 @@ async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
         Command::Owners(command) => owners::run(config, command).await,
         Command::Stdio(command) => stdio::run(command).await,
     }
+}
+
+/// A file that the user names, less the byte-order mark that some editors put first.
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path);
+    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Writes a line of results. Whatever it quotes stays text, and cannot steer a terminal.

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use sqlx::PgPool;
 
-use super::say;
+use super::{read_text, say};
 use crate::{
     config::Config,
     gateway::{Docs, Project, strict_json},
@@ -60,8 +60,7 @@ pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
 }
 
 fn import(document: &Path, out: &Path, force: bool) -> anyhow::Result<()> {
-    let text = fs::read_to_string(document)
-        .with_context(|| format!("cannot read {}", document.display()))?;
+    let text = read_text(document)?;
     let import =
         openapi::import(&text).map_err(|cause| anyhow!("{}: {cause}", document.display()))?;
     let files: Vec<_> =
@@ -84,8 +83,8 @@ fn import(document: &Path, out: &Path, force: bool) -> anyhow::Result<()> {
         .iter()
         .try_for_each(|it| say(format_args!("skipped {}: {}", it.operation, it.reason)))?;
     import.notes.iter().try_for_each(say)?;
-    let total = import.imported + import.skipped.len();
-    say(format_args!("Imported {} of {total} operations into {}.", import.imported, dir.display()))
+    let (imported, total) = (files.len(), files.len() + import.skipped.len());
+    say(format_args!("Imported {imported} of {total} operations into {}.", dir.display()))
 }
 
 async fn check_contract(config: &Config, args: Contract) -> anyhow::Result<()> {

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::{audit::Archive, notifications::Notifications};
 
 /// In `step_up_acr_values`, this stands for a built-in account's password and code.
-pub const PASSWORD_AND_TOTP_ACR: &str = "urn:mcphub:auth:password-totp";
+const PASSWORD_AND_TOTP_ACR: &str = "urn:mcphub:auth:password-totp";
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -72,6 +72,18 @@ impl Default for PolicyChanges {
     fn default() -> Self {
         let required_scopes = Scopes::one(scopes::SECURITY);
         Self { enabled: false, required_scopes, subjects: Vec::new(), require_step_up: false }
+    }
+}
+
+impl Approvals {
+    pub fn accepts_totp(&self) -> bool {
+        self.step_up_acr_values.iter().any(|acr| acr == PASSWORD_AND_TOTP_ACR)
+    }
+
+    /// The values that count as a step-up at the identity provider.
+    pub fn provider_acr_values(&self) -> Vec<&str> {
+        let all = self.step_up_acr_values.iter().map(String::as_str);
+        all.filter(|acr| *acr != PASSWORD_AND_TOTP_ACR).collect()
     }
 }
 

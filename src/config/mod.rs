@@ -18,7 +18,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use admin::{Admin, Approvals, PASSWORD_AND_TOTP_ACR, PolicyChanges};
+pub use admin::{Admin, Approvals, PolicyChanges};
 use anyhow::{Context, ensure};
 use countersign_aggregates::Mode;
 use schemars::JsonSchema;

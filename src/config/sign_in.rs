@@ -54,13 +54,6 @@ fn checked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Oidc>, D
     oidc.check().map(|()| Some(oidc)).map_err(de::Error::custom)
 }
 
-impl SignIn {
-    /// What to call the identity provider on the sign-in page, if there is one.
-    pub fn provider_name(&self) -> Option<&str> {
-        self.oidc.as_ref().map(|oidc| oidc.name.as_str())
-    }
-}
-
 impl Oidc {
     /// What the members of these groups may do. With no group that the file names, nothing.
     pub fn scopes_of(&self, groups: &[String]) -> Scopes {

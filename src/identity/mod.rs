@@ -3,6 +3,7 @@
 mod accounts;
 mod bearer;
 pub mod factors;
+mod fetch;
 pub mod oauth;
 pub mod oidc;
 mod passwords;
@@ -12,9 +13,12 @@ mod tokens;
 use std::sync::Arc;
 
 pub use accounts::{AccountEdit, ListedAccount, ListedToken};
-pub use bearer::Bearer;
-use countersign_aggregates::{Actor, Id, Refusal, State, account::Person};
-pub use passwords::Passwords;
+use bearer::Bearer;
+use countersign_aggregates::{
+    Actor, Id, Refusal, State,
+    account::{AccountChange, Person},
+};
+use passwords::Passwords;
 use serde::{Deserialize, Serialize};
 pub use sessions::{SESSION_TTL, SignedIn};
 pub use tokens::Caller;
@@ -26,7 +30,7 @@ const NAME_CHARS_MAX: usize = 200;
 #[derive(Clone)]
 pub struct Identity {
     pub ledger: Ledger,
-    pub passwords: Arc<Passwords>,
+    passwords: Arc<Passwords>,
     oauth: Arc<oauth::Memory>,
     oidc: Arc<oidc::Memory>,
 }
@@ -86,12 +90,7 @@ impl Identity {
     }
 
     /// Records a change that has no contents on a person's stream.
-    pub async fn change(
-        &self,
-        by: Actor,
-        person: Id,
-        change: countersign_aggregates::account::AccountChange,
-    ) -> Result<(), Error> {
+    pub async fn change(&self, by: Actor, person: Id, change: AccountChange) -> Result<(), Error> {
         self.ledger.record(Entry::new(by, person, change)).await.map(drop)
     }
 }

@@ -49,6 +49,10 @@ impl Identity {
         Ok(SignedIn { actor: Actor::Person { person, session }, secret })
     }
 
+    pub async fn sign_out(&self, actor: Actor) -> Result<(), Error> {
+        self.change(actor, actor.person().unwrap_or_default(), AccountChange::SignedOut).await
+    }
+
     /// The person behind a cookie's value.
     pub async fn session(&self, secret: &str) -> Result<Actor, Error> {
         let bearer = Bearer::parse(PREFIX, secret).ok_or(Refusal::Unauthenticated)?;

@@ -7,9 +7,8 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect, Response},
 };
-
-use countersign_aggregates::{Actor, account::AccountChange};
-use serde::Deserialize;
+use countersign_aggregates::Refusal;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{
@@ -46,14 +45,15 @@ pub struct Credentials {
     next: String,
 }
 
+/// Where to go once signed in.
 #[derive(Deserialize)]
-struct Next {
+pub struct Next {
     #[serde(default)]
-    next: String,
+    pub next: String,
 }
 
 fn page(gateway: &Gateway, next: &str, username: &str, problem: Option<String>) -> PageResult {
-    let provider = gateway.config.sign_in.provider_name();
+    let provider = gateway.config.sign_in.oidc.as_ref().map(|oidc| oidc.name.as_str());
     render(&SignInPage {
         frame: Frame::default(),
         next: local_path(next),
@@ -78,28 +78,22 @@ async fn by_form(
         // Phone keyboards add a space, and no name ends in one.
         gateway.identity.sign_in(form.username.trim(), &form.password).await
     };
-    match signed_in.await {
+    let error = match signed_in.await {
         Ok(SignedIn { secret, .. }) => {
-            Ok((session_cookie(&gateway, Some(secret)), Redirect::to(local_path(&form.next)))
-                .into_response())
+            let onward = Redirect::to(local_path(&form.next));
+            return Ok((session_cookie(&gateway, Some(secret)), onward).into_response());
         }
-        Err(error) => {
-            let message = match &error {
-                Error::Refused(countersign_aggregates::Refusal::CrossSiteRequest) => {
-                    format!(
-                        "Open this page at {}, the address that this server answers to.",
-                        gateway.origin
-                    )
-                }
-                other => other.for_client().1,
-            };
-            Ok((
-                Problem(error).status(),
-                page(&gateway, &form.next, &form.username, Some(message))?,
-            )
-                .into_response())
+        Err(error) => error,
+    };
+    let message = match &error {
+        Error::Refused(Refusal::CrossSiteRequest) => {
+            let origin = &gateway.origin;
+            format!("Open this page at {origin}, the address that this server answers to.")
         }
-    }
+        other => other.for_client().1,
+    };
+    let again = page(&gateway, &form.next, &form.username, Some(message))?;
+    Ok((Problem(error).status(), again).into_response())
 }
 
 async fn by_api(
@@ -120,27 +114,18 @@ pub fn session_answer(gateway: &Gateway, SignedIn { actor, secret }: SignedIn) -
     (session_cookie(gateway, Some(secret)), Json(json!({"csrf_token": csrf_token}))).into_response()
 }
 
-async fn end(
-    gateway: &Gateway,
-    actor: Actor,
-) -> Result<impl axum::response::IntoResponseParts + use<>, Error> {
-    gateway
-        .identity
-        .change(actor, actor.person().unwrap_or_default(), AccountChange::SignedOut)
-        .await?;
-    Ok(session_cookie(gateway, None))
-}
-
 async fn out_by_form(
     State(gateway): State<Gateway>,
-    Posted(visitor, Next { .. }): Posted<Next>,
+    Posted(visitor, _): Posted<IgnoredAny>,
 ) -> PageResult {
-    Ok((end(&gateway, visitor.actor).await?, Redirect::to("/sign-in")).into_response())
+    gateway.identity.sign_out(visitor.actor).await?;
+    Ok((session_cookie(&gateway, None), Redirect::to("/sign-in")).into_response())
 }
 
 async fn out_by_api(
     State(gateway): State<Gateway>,
     Person(actor): Person,
 ) -> Result<Response, Problem> {
-    Ok((StatusCode::NO_CONTENT, end(&gateway, actor).await?, ()).into_response())
+    gateway.identity.sign_out(actor).await?;
+    Ok((session_cookie(&gateway, None), StatusCode::NO_CONTENT).into_response())
 }

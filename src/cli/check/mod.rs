@@ -10,7 +10,7 @@ use countersign_aggregates::{Hash, Id, control::Control};
 
 use super::{say, serve::require_secrets_out_of_reach};
 use crate::{
-    config::{Config, Template},
+    config::Config,
     gateway::{Catalog, Docs, Project, Upstream},
     upstreams::sql::SqlError,
 };
@@ -24,12 +24,9 @@ struct Findings {
 pub async fn run(path: &Path, args: Args) -> anyhow::Result<()> {
     let config = Config::load(path)?;
     let hook_secrets = config.projects.iter().flat_map(|project| &project.webhook_secret);
-    config
-        .database_url
-        .iter()
-        .chain(hook_secrets)
-        .map(Template::expand)
-        .try_for_each(|it| it.map(drop))?;
+    for setting in config.database_url.iter().chain(hook_secrets) {
+        setting.expand()?;
+    }
     config.require_protected_sign_in()?;
     require_secrets_out_of_reach(&config)?;
     crate::notify::Receivers::of(&config)?;
@@ -114,7 +111,8 @@ async fn check_project(project: &Project, found: &mut Findings) {
             let mut lines =
                 docs.files.get(&path).into_iter().flatten().flat_map(|text| text.lines());
             let line = lines.position(|line| line.contains(entry.as_str())).unwrap_or(0) + 1;
-            found.errors.push(format!("{name}: {path}:{line}: `writes` names {entry}, and the reading role sees no such column"));
+            let why = format!("`writes` names {entry}, and the reading role sees no such column");
+            found.errors.push(format!("{name}: {path}:{line}: {why}"));
         }
     }
 }

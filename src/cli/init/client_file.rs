@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::gateway::strict_json;
+use crate::{cli::read_text, gateway::strict_json};
 
 #[derive(Deserialize)]
 struct ClientFile {
@@ -65,9 +65,7 @@ impl Entry {
 }
 
 pub fn read(path: &Path) -> anyhow::Result<BTreeMap<String, Entry>> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    match strict_json::parse(text.trim_start_matches('\u{feff}').as_bytes()) {
+    match strict_json::parse(read_text(path)?.as_bytes()) {
         Ok(ClientFile { servers }) => Ok(servers),
         Err(error) => bail!("{} is not JSON that lists `mcpServers`: {error}", path.display()),
     }

@@ -5,9 +5,10 @@ mod bridge;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use url::{Host, Url};
+use url::Url;
 
-use crate::upstreams::mcp::Remote;
+use super::read_text;
+use crate::{config::sign_in::is_loopback, upstreams::mcp::Remote};
 
 const TOKEN_VARIABLE: &str = "COUNTERSIGN_TOKEN";
 const CONNECT_WITHIN: Duration = Duration::from_secs(30);
@@ -29,15 +30,12 @@ pub enum Command {
 }
 
 pub async fn run(Command::Stdio { url, token_file, ca_file }: Command) -> anyhow::Result<()> {
-    let is_local = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    ensure!(url.scheme() == "https" || is_local, "{url} would expose the token; use https");
+    ensure!(
+        url.scheme() == "https" || is_loopback(&url),
+        "{url} would expose the token; use https"
+    );
     let token = match token_file {
-        Some(file) => std::fs::read_to_string(&file)
-            .with_context(|| format!("cannot read {}", file.display()))?,
+        Some(file) => read_text(&file)?,
         None => std::env::var(TOKEN_VARIABLE).ok().with_context(|| {
             format!("set {TOKEN_VARIABLE} or give --token-file; `countersign token create` makes a token")
         })?,

@@ -12,10 +12,7 @@ use countersign_aggregates::{
 use serde::{Deserialize, Serialize};
 
 use super::{Challenge, Factors, PasskeyAnswer};
-use crate::{
-    config::PASSWORD_AND_TOTP_ACR,
-    ledger::{Entry, Error},
-};
+use crate::ledger::{Entry, Error};
 
 /// The one thing that a step-up is for.
 pub struct Purpose {
@@ -69,8 +66,7 @@ impl Factors<'_> {
     }
 
     pub fn offer(&self, purpose: &Purpose) -> Offer {
-        let accepted = &self.config.admin.approvals.step_up_acr_values;
-        let asks_provider = accepted.iter().any(|acr| acr != PASSWORD_AND_TOTP_ACR);
+        let asks_provider = !self.config.admin.approvals.provider_acr_values().is_empty();
         let held = [
             (Way::Passkey, self.usable_passkeys().next().is_some()),
             (Way::PasswordAndTotp, self.may_use_totp() && self.person.totp.is_some()),

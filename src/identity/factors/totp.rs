@@ -11,10 +11,7 @@ use serde::Serialize;
 use totp_rs::Builder;
 
 use super::Factors;
-use crate::{
-    config::PASSWORD_AND_TOTP_ACR,
-    ledger::{Error, Fault},
-};
+use crate::ledger::{Error, Fault};
 
 const TICKET: &str = "totp enrolment";
 const LABEL_CHARS_MAX: usize = 60;
@@ -34,8 +31,7 @@ pub struct TotpSetup {
 impl Factors<'_> {
     /// Whether this server takes a password and a code from this person.
     pub fn may_use_totp(&self) -> bool {
-        let accepted = &self.config.admin.approvals.step_up_acr_values;
-        !self.person.outside && accepted.iter().any(|acr| acr == PASSWORD_AND_TOTP_ACR)
+        !self.person.outside && self.config.admin.approvals.accepts_totp()
     }
 
     fn require_totp_allowed(&self) -> Result<(), Refusal> {

@@ -7,8 +7,8 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
-use super::{AuthorizationServer, ClientMetadata, fetch, is_public};
-use crate::config::sign_in::is_protected;
+use super::{AuthorizationServer, ClientMetadata, is_public};
+use crate::{config::sign_in::is_protected, identity::fetch};
 
 const URL_BYTES_MAX: usize = 500;
 const DOCUMENT_BYTES_MAX: usize = 16 * 1024;

@@ -4,7 +4,6 @@
 mod clients;
 mod consent;
 mod documents;
-pub(super) mod fetch;
 mod grants;
 mod public_address;
 

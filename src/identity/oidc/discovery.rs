@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::Provider;
-use crate::{config::sign_in::is_protected, identity::oauth::fetch};
+use crate::{config::sign_in::is_protected, identity::fetch};
 
 /// A key that the provider withdraws stops working within this time.
 const KEYS_TTL: Period = Period::minutes(10);

@@ -21,11 +21,7 @@ use super::{
     refused, require,
 };
 use crate::{
-    config::PASSWORD_AND_TOTP_ACR,
-    identity::{
-        SignedIn,
-        oauth::{code_challenge, fetch},
-    },
+    identity::{SignedIn, fetch, oauth::code_challenge},
     ledger::Error,
 };
 
@@ -85,7 +81,7 @@ impl Provider<'_> {
         binding: Hash,
         return_to: &str,
     ) -> Result<Departure, Error> {
-        let acr_values = self.acr_values().collect::<Vec<_>>().join(" ");
+        let acr_values = self.config.admin.approvals.provider_acr_values().join(" ");
         let unset = "admin.approvals.step_up_acr_values names no value for the identity provider.";
         ensure(!acr_values.is_empty(), Refusal::invalid(unset))?;
         let outside = self.identity.ledger.head()?.state.accounts.signed_in(actor)?.outside;
@@ -127,11 +123,6 @@ impl Provider<'_> {
             }
         };
         Ok(Arrival { signed_in, return_to: trip.return_to })
-    }
-
-    fn acr_values(&self) -> impl Iterator<Item = &str> {
-        let all = self.config.admin.approvals.step_up_acr_values.iter().map(String::as_str);
-        all.filter(|acr| *acr != PASSWORD_AND_TOTP_ACR)
     }
 
     fn redirect_uri(&self) -> String {
@@ -216,7 +207,8 @@ impl Provider<'_> {
             began <= time + SKEW && time <= now + SKEW && now <= time + SKEW + STEP_UP_TTL
         });
         require(fresh, "its auth_time is not that of a new sign-in")?;
-        let acr = self.acr_values().find(|acr| claims.text("acr") == Some(acr));
+        let accepted = self.config.admin.approvals.provider_acr_values();
+        let acr = accepted.into_iter().find(|acr| claims.text("acr") == Some(acr));
         acr.map(str::to_owned).ok_or_else(|| refused("its acr is not strong enough"))
     }
 }

@@ -87,13 +87,13 @@ impl McpUpstream {
     /// Lists the tools now, and publishes them to [`Self::tools`].
     pub async fn refresh_tools(&self) -> Result<Arc<Vec<Tool>>, Unanswered> {
         let connection = self.supervisor.connection().await?;
-        match self.supervisor.refresh(&connection).await {
+        let listed = match self.supervisor.refresh(&connection).await {
             Err(_) if connection.is_lost() => {
                 self.supervisor.refresh(&*self.supervisor.connection().await?).await
             }
             listed => listed,
-        }
-        .map_err(Unanswered::MaybeSent)
+        };
+        listed.map_err(Unanswered::MaybeSent)
     }
 
     /// Waits briefly for a connection, so that a write which follows goes out at once.

@@ -28,12 +28,15 @@ const BACK_OFF_MIN: Duration = Duration::from_millis(200);
 const BACK_OFF_MAX: Duration = Duration::from_secs(30);
 const CONNECTION_WAIT_MAX: Duration = Duration::from_secs(10);
 
+/// The connection, or why there is none.
+type Link = Result<Arc<Connection>, String>;
+
 pub struct Supervisor {
     pub endpoint: Arc<Endpoint>,
     pub listing: watch::Sender<Listing>,
     pub stopping: CancellationToken,
-    /// The connection, or why there is none. Each attempt to connect sends its result here.
-    link: watch::Sender<Result<Arc<Connection>, String>>,
+    /// Each attempt to connect sends its result here.
+    link: watch::Sender<Link>,
     /// A call is waiting, which shortens the back-off.
     wanted: Notify,
     listings_begun: AtomicU64,
@@ -62,10 +65,7 @@ impl Supervisor {
     /// The live connection, or else the result of the next attempt to connect.
     pub async fn connection(&self) -> Result<Arc<Connection>, Unanswered> {
         let mut link = self.link.subscribe();
-        let live = |link: &mut watch::Receiver<Result<Arc<Connection>, String>>| match link
-            .borrow_and_update()
-            .clone()
-        {
+        let live = |link: &mut watch::Receiver<Link>| match link.borrow_and_update().clone() {
             _ if self.stopping.is_cancelled() => Err("it was stopped".to_owned()),
             Ok(connection) if connection.is_lost() => Err("it is reconnecting".to_owned()),
             current => current,

@@ -24,7 +24,6 @@ const NAME_CHARS_MAX: usize = 100;
 pub struct Import {
     /// Each API's name and text, for `docs/api/<name>.yaml.md`.
     pub files: Vec<(String, String)>,
-    pub imported: usize,
     pub skipped: Vec<Skipped>,
     /// Sentences for the operator: the `base_url` and credentials to set, and what was left out.
     pub notes: Vec<String>,
@@ -68,8 +67,7 @@ pub fn import(document: &str) -> Result<Import, String> {
             }
         }
     }
-    import.imported = import.files.len();
-    if import.imported + import.skipped.len() == 0 {
+    if import.files.is_empty() && import.skipped.is_empty() {
         return Err("the document has no operations under `paths`".into());
     }
     if with_caveats > 0 {

@@ -1,5 +1,6 @@
-SELECT n.nspname::text, c.relname::text, a.attname::text, format_type(a.atttypid, a.atttypmod),
-    NOT a.attnotnull, col_description(c.oid, a.attnum)
+SELECT n.nspname::text AS schema, c.relname::text AS table, a.attname::text AS column,
+    format_type(a.atttypid, a.atttypmod) AS type, NOT a.attnotnull AS nullable,
+    col_description(c.oid, a.attnum) AS comment
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped

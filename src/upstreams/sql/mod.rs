@@ -33,7 +33,7 @@ pub struct QueryLimits {
     pub bytes: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, sqlx::FromRow)]
 pub struct TableColumn {
     pub schema: String,
     pub table: String,
@@ -92,16 +92,7 @@ impl Database {
     /// The columns that the role can read, in the tables and views of every schema.
     pub async fn columns(&self) -> Result<Vec<TableColumn>, SqlError> {
         let query = sqlx::query_as(include_str!("columns.sql"));
-        let rows = self.read_only(|connection| Box::pin(query.fetch_all(connection))).await?;
-        let column = |(schema, table, column, r#type, nullable, comment)| TableColumn {
-            schema,
-            table,
-            column,
-            r#type,
-            nullable,
-            comment,
-        };
-        Ok(rows.into_iter().map(column).collect())
+        self.read_only(|connection| Box::pin(query.fetch_all(connection))).await
     }
 
     /// Does `work` in a task of its own, which clears up even if the caller has gone.

@@ -17,7 +17,10 @@ use crate::{
     gateway::{Gateway, strict_json},
     identity::oauth::{Failure, TokenRequest},
     ledger::Error,
-    web::{Problem, read_body},
+    web::{
+        Problem,
+        extract::{read_body, read_form},
+    },
 };
 
 const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];
@@ -70,7 +73,7 @@ pub async fn register(
 }
 
 pub async fn token(State(gateway): State<Gateway>, request: Request) -> Result<Response, Failure> {
-    let request: TokenRequest = crate::web::extract::read_form(request).await?;
+    let request: TokenRequest = read_form(request).await?;
     let server = gateway.identity.oauth(&gateway.config);
     Ok(answer(StatusCode::OK, server.grant(&request, |token| gateway.admit(token)).await?))
 }

@@ -8,7 +8,6 @@ use axum::{
 };
 use axum_extra::extract::CookieJar;
 use countersign_aggregates::{Actor, Hash};
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
@@ -18,16 +17,11 @@ use crate::{
         Problem,
         extract::{Params, authenticate, cookie, cookie_value, session_cookie},
         page::{PageResult, local_path},
+        sign_in::Next,
     },
 };
 
 const COOKIE: &str = "oidc";
-
-#[derive(Deserialize)]
-pub struct Next {
-    #[serde(default)]
-    next: String,
-}
 
 pub async fn sign_in(State(gateway): State<Gateway>, Params(given): Params<Next>) -> PageResult {
     let provider = gateway.identity.provider(&gateway.config)?;

@@ -57,7 +57,7 @@ fn whatever_is_left_out_is_said() {
         ("DELETE /photos", "https://files.test"),
         ("GET /photos", "not written out"),
     ];
-    assert_eq!((shop.imported, shop.skipped.len()), (2, expected.len()));
+    assert_eq!((shop.files.len(), shop.skipped.len()), (2, expected.len()));
     for (skipped, (operation, reason)) in shop.skipped.iter().zip(expected) {
         assert!(skipped.operation == operation && skipped.reason.contains(reason), "{skipped:?}");
     }
@@ -124,8 +124,8 @@ fn public_documents_import() {
     ] {
         let Some(path) = outside_file(&format!("openapi/{name}")) else { continue };
         let all = import(&std::fs::read_to_string(path).unwrap()).unwrap();
-        assert_eq!(all.imported + all.skipped.len(), operations);
-        assert!(all.imported * 100 >= operations * 95, "{:#?}", all.skipped);
+        assert_eq!(all.files.len() + all.skipped.len(), operations);
+        assert!(all.files.len() * 100 >= operations * 95, "{:#?}", all.skipped);
         assert_eq!(build(&action(&all, api), params, false).unwrap().target, target);
     }
 }
