@@ -14,6 +14,7 @@ mod problem;
 mod review;
 mod routes;
 mod sign_in;
+mod visible;
 
 pub use agents::{authenticate_agent, challenge};
 use axum::{

@@ -7,7 +7,6 @@ use axum::{
     http::{Method, request::Parts},
     response::{Html, IntoResponse, Redirect, Response},
 };
-use axum_extra::extract::Form;
 use countersign_aggregates::{
     Actor, Refusal,
     control::{Stop, StopCause, Target},
@@ -18,7 +17,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Problem, Routes,
-    extract::{authenticate, read_body, require_csrf},
+    extract::{authenticate, read_body, read_form, require_csrf},
 };
 use crate::{
     gateway::Gateway,
@@ -26,10 +25,11 @@ use crate::{
 };
 
 pub fn routes() -> Routes {
-    Routes::default().asset("/assets/app.css", "text/css", include_str!("assets/app.css")).asset(
+    let (style, icon) = (include_str!("assets/app.css"), include_str!("assets/icon.svg"));
+    Routes::default().asset("/assets/app.css", "text/css", style).asset(
         "/assets/icon.svg",
         "image/svg+xml",
-        include_str!("assets/icon.svg"),
+        icon,
     )
 }
 
@@ -109,11 +109,9 @@ impl<T: DeserializeOwned + Send> FromRequest<Gateway> for Posted<T> {
         let visitor = Visitor::from_request_parts(&mut parts, gateway).await?;
         let body = read_body(body).await?;
         let again = || Request::from_parts(parts.clone(), Body::from(body.clone()));
-        let invalid = |error| Refusal::invalid(format!("The form is not valid: {error}."));
-        let Form(Guard { csrf_token }) =
-            Form::from_request(again(), gateway).await.map_err(invalid)?;
+        let Guard { csrf_token } = read_form(again()).await?;
         require_csrf(gateway, &parts.headers, visitor.actor, csrf_token.as_bytes())?;
-        Ok(Self(visitor, Form::from_request(again(), gateway).await.map_err(invalid)?.0))
+        Ok(Self(visitor, read_form(again()).await?))
     }
 }
 
@@ -164,4 +162,10 @@ pub fn render(page: &impl Template) -> PageResult {
 pub fn local_path(next: &str) -> &str {
     let plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
+}
+
+/// An RFC 3339 time, as far as people read it.
+pub fn minute(time: &impl ToString) -> String {
+    let start: String = time.to_string().chars().take("2000-01-01T00:00".len()).collect();
+    format!("{} UTC", start.replace('T', " "))
 }

@@ -15,8 +15,8 @@ use crate::{
     web::{
         Problem,
         extract::session_cookie,
-        page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible::show as shown,
+        page::{Frame, PageResult, Posted, Visitor, minute, render},
+        visible::show as shown,
     },
 };
 

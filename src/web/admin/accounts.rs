@@ -11,15 +11,15 @@ use countersign_aggregates::{Refusal, scopes::Scopes};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Admin, administered, minute};
+use super::{Admin, administered};
 use crate::{
     gateway::Gateway,
     identity::{AccountEdit, ListedAccount, ListedToken},
     web::{
         Problem, Routes,
         extract::{JsonBody, PathId},
-        page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible::show,
+        page::{Frame, PageResult, Posted, Visitor, minute, render},
+        visible::show,
     },
 };
 

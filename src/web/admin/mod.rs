@@ -81,8 +81,3 @@ fn parse_field<T: DeserializeOwned>(text: &str) -> Result<T, Refusal> {
     let parsed = strict_json::parse(text.as_bytes());
     parsed.map_err(|error| Refusal::invalid(format!("The form is not valid: {error}.")))
 }
-
-/// An RFC 3339 time, as far as people read it.
-pub fn minute(time: &str) -> String {
-    format!("{} UTC", time.get(.."2000-01-01T00:00".len()).unwrap_or(time).replace('T', " "))
-}

@@ -16,7 +16,7 @@ use countersign_aggregates::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, administered, field, minute, parse_field};
+use super::{Admin, administered, field, parse_field};
 use crate::{
     gateway::{
         Gateway,
@@ -29,8 +29,8 @@ use crate::{
     web::{
         Problem, Routes,
         extract::JsonBody,
-        page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible::show,
+        page::{Frame, PageResult, Posted, Visitor, minute, render},
+        visible::show,
     },
 };
 

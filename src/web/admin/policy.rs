@@ -11,7 +11,7 @@ use countersign_aggregates::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Admin, administered, field, minute, parse_field};
+use super::{Admin, administered, field, parse_field};
 use crate::{
     audit::what_if::{self, WhatIf},
     gateway::{
@@ -21,8 +21,8 @@ use crate::{
     web::{
         Problem, Routes,
         extract::JsonBody,
-        page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible::show,
+        page::{Frame, PageResult, Posted, Visitor, minute, render},
+        visible::show,
     },
 };
 

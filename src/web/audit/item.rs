@@ -10,7 +10,7 @@ use crate::{
     ledger::Fault,
     web::{
         page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible,
+        visible,
     },
 };
 

@@ -12,7 +12,7 @@ use crate::{
         Problem,
         extract::Params,
         page::{Frame, PageResult, Visitor, render},
-        review::visible,
+        visible,
     },
 };
 

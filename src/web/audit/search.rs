@@ -11,7 +11,7 @@ use crate::{
         Problem,
         extract::Params,
         page::{Frame, PageResult, Visitor, render},
-        review::visible,
+        visible,
     },
 };
 

@@ -12,7 +12,7 @@ use super::{
     Problem, Routes,
     extract::Person,
     page::{Frame, PageResult, Posted, Visitor, render},
-    review::visible,
+    visible,
 };
 use crate::{
     gateway::Gateway,

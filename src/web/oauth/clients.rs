@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use countersign_aggregates::{
-    Id, Time,
+    Id,
     account::{AccountChange, Token},
 };
 use serde::Deserialize;
@@ -15,8 +15,8 @@ use crate::{
     gateway::Gateway,
     identity::oidc::is_providers,
     web::{
-        page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible::show,
+        page::{Frame, PageResult, Posted, Visitor, minute, render},
+        visible::show,
     },
 };
 
@@ -40,10 +40,6 @@ fn kind(token: &Token) -> &'static str {
         None if is_providers(token) => "Identity provider",
         None => "Static token",
     }
-}
-
-fn minute(time: &Time) -> String {
-    time.timestamp().strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 pub async fn list(State(gateway): State<Gateway>, Visitor { actor, frame }: Visitor) -> PageResult {

@@ -19,7 +19,7 @@ use crate::{
         SECURITY_HEADERS,
         extract::Params,
         page::{Frame, PageResult, Posted, Visitor, render},
-        review::visible::show,
+        visible::show,
     },
 };
 

@@ -12,10 +12,9 @@ mod live;
 mod queue;
 mod source;
 mod timeline;
-pub mod visible;
 mod wording;
 
-use super::Routes;
+use super::{Routes, visible};
 
 pub fn routes() -> Routes {
     Routes::default()
