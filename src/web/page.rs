@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::{
     body::Body,
-    extract::{FromRequest, FromRequestParts, Request},
+    extract::{FromRequest, FromRequestParts, Path, Request},
     http::{Method, request::Parts},
     response::{Html, IntoResponse, Redirect, Response},
 };
@@ -17,7 +17,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Problem, Routes,
-    extract::{authenticate, read_body, read_form, require_csrf},
+    extract::{Params, authenticate, read_body, read_form, require_csrf},
 };
 use crate::{
     gateway::Gateway,
@@ -112,6 +112,29 @@ impl<T: DeserializeOwned + Send> FromRequest<Gateway> for Posted<T> {
         let Guard { csrf_token } = read_form(again()).await?;
         require_csrf(gateway, &parts.headers, visitor.actor, csrf_token.as_bytes())?;
         Ok(Self(visitor, read_form(again()).await?))
+    }
+}
+
+/// The one value in a page's path. A link that was cut short gets a page, and not JSON.
+pub struct InPath<T>(pub T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Gateway> for InPath<T> {
+    type Rejection = PageError;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Result<Self, PageError> {
+        let value = Path::from_request_parts(parts, gateway).await;
+        Ok(Self(value.map_err(|_| Refusal::NotFound("page"))?.0))
+    }
+}
+
+/// A page's query string.
+pub struct InQuery<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Gateway> for InQuery<T> {
+    type Rejection = PageError;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Result<Self, PageError> {
+        Ok(Self(Params::from_request_parts(parts, gateway).await.map_err(PageError::Problem)?.0))
     }
 }
 

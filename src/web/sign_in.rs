@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::{
     Problem, Routes,
-    extract::{JsonBody, Params, Person, read_form, require_origin, session_cookie},
-    page::{Frame, PageResult, Posted, local_path, render},
+    extract::{JsonBody, Person, read_form, require_origin, session_cookie},
+    page::{Frame, InQuery, PageResult, Posted, local_path, render},
 };
 use crate::{gateway::Gateway, identity::SignedIn, ledger::Error};
 
@@ -63,7 +63,7 @@ fn page(gateway: &Gateway, next: &str, username: &str, problem: Option<String>) 
     })
 }
 
-async fn show(State(gateway): State<Gateway>, Params(Next { next }): Params<Next>) -> PageResult {
+async fn show(State(gateway): State<Gateway>, InQuery(Next { next }): InQuery<Next>) -> PageResult {
     page(&gateway, &next, "", None)
 }
 

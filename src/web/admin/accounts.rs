@@ -7,7 +7,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Redirect},
 };
-use countersign_aggregates::{Refusal, scopes::Scopes};
+use countersign_aggregates::{Id, Refusal, scopes::Scopes};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ use crate::{
     web::{
         Problem, Routes,
         extract::{JsonBody, PathId},
-        page::{Frame, PageResult, Posted, Visitor, minute, render},
+        page::{Frame, InPath, PageResult, Posted, Visitor, minute, render},
         visible::show,
     },
 };
@@ -63,7 +63,7 @@ async fn list_page(State(gateway): State<Gateway>, visitor: Visitor) -> PageResu
 async fn account_page(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
 ) -> PageResult {
     let state = administered(&gateway, visitor.actor).await?;
     let person = state.accounts.person(id).filter(|person| !person.removed);
@@ -100,7 +100,7 @@ async fn add_by_form(
 
 async fn edit_by_form(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(Visitor { actor, .. }, form): Posted<Fields>,
 ) -> PageResult {
     administered(&gateway, actor).await?;
@@ -112,7 +112,7 @@ async fn edit_by_form(
 
 async fn revoke_by_form(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(Visitor { actor, .. }, _): Posted<Fields>,
 ) -> PageResult {
     administered(&gateway, actor).await?;

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::{
     body::Body,
-    extract::{Path, State},
+    extract::State,
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
     response::IntoResponse,
 };
@@ -18,7 +18,7 @@ use crate::{
         search::{Auditor, Query, ReportFormat},
     },
     gateway::Gateway,
-    web::page::{Frame, PageResult, Posted, Visitor, render},
+    web::page::{Frame, InPath, PageResult, Posted, Visitor, render},
 };
 
 const USUAL_PERIOD: Period = Period::hours(30 * 24);
@@ -60,7 +60,7 @@ pub async fn page(State(gateway): State<Gateway>, visitor: Visitor) -> PageResul
 
 pub async fn receipt(
     State(gateway): State<Gateway>,
-    Path(index): Path<u64>,
+    InPath(index): InPath<u64>,
     Posted(visitor, form): Posted<Taking>,
 ) -> PageResult {
     let auditor = Auditor::admit(&gateway, visitor.actor).await?;

@@ -1,7 +1,7 @@
 //! One proposal or read.
 
 use askama::Template;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use serde::de::IgnoredAny;
 
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     gateway::Gateway,
     ledger::Fault,
     web::{
-        page::{Frame, PageResult, Posted, Visitor, render},
+        page::{Frame, InPath, PageResult, Posted, Visitor, render},
         visible,
     },
 };
@@ -47,7 +47,7 @@ struct ItemPage {
 pub async fn page(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    Path(index): Path<u64>,
+    InPath(index): InPath<u64>,
 ) -> PageResult {
     let auditor = Auditor::admit(&gateway, visitor.actor).await?;
     let row = Row::of(&gateway, &auditor, auditor.item(index).await?).await?;
@@ -56,7 +56,7 @@ pub async fn page(
 
 pub async fn reveal(
     State(gateway): State<Gateway>,
-    Path(index): Path<u64>,
+    InPath(index): InPath<u64>,
     Posted(visitor, _): Posted<IgnoredAny>,
 ) -> PageResult {
     let auditor = Auditor::admit(&gateway, visitor.actor).await?;

@@ -9,9 +9,7 @@ use crate::{
     audit::{replay::Past, search::Auditor, verify::Moment},
     gateway::Gateway,
     web::{
-        Problem,
-        extract::Params,
-        page::{Frame, PageResult, Visitor, render},
+        page::{Frame, InQuery, PageResult, Visitor, render},
         visible,
     },
 };
@@ -45,10 +43,9 @@ impl PastPage {
 pub async fn page(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    when: Result<Params<When>, Problem>,
+    InQuery(When { event, time }): InQuery<When>,
 ) -> PageResult {
     let auditor = Auditor::admit(&gateway, visitor.actor).await?;
-    let Params(When { event, time }) = when.map_err(|problem| problem.0)?;
     let time = time.map(|time| format!("{time}Z").parse::<Time>()).transpose();
     let time = time.map_err(|_| Refusal::invalid("Give a time such as 2027-03-01T09:30."))?;
     let past = match event.map(Moment::Index).or(time.map(Moment::Time)) {

@@ -8,9 +8,7 @@ use crate::{
     audit::search::{Auditor, OUTCOMES, Query},
     gateway::Gateway,
     web::{
-        Problem,
-        extract::Params,
-        page::{Frame, PageResult, Visitor, render},
+        page::{Frame, InQuery, PageResult, Visitor, render},
         visible,
     },
 };
@@ -47,10 +45,9 @@ impl SearchPage {
 pub async fn page(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    query: Result<Params<Query>, Problem>,
+    InQuery(query): InQuery<Query>,
 ) -> PageResult {
     let auditor = Auditor::admit(&gateway, visitor.actor).await?;
-    let Params(query) = query.map_err(|problem| problem.0)?;
     let found = auditor.search(&query).await?;
     let mut rows = Vec::new();
     for item in found.items {

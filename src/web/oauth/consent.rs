@@ -17,8 +17,7 @@ use crate::{
     identity::oauth::{Authorization, AuthorizationRequest, Consent, Failure, ReturnAddress},
     web::{
         SECURITY_HEADERS,
-        extract::Params,
-        page::{Frame, PageResult, Posted, Visitor, render},
+        page::{Frame, InQuery, PageResult, Posted, Visitor, render},
         visible::show,
     },
 };
@@ -92,7 +91,7 @@ impl ConsentPage<'_> {
 pub async fn ask(
     State(gateway): State<Gateway>,
     Visitor { actor, frame }: Visitor,
-    Params(request): Params<AuthorizationRequest>,
+    InQuery(request): InQuery<AuthorizationRequest>,
 ) -> PageResult {
     match gateway.identity.oauth(&gateway.config).authorize(actor, request).await {
         Ok(Authorization::Ask(consent, ticket)) => {

@@ -15,15 +15,15 @@ use crate::{
     identity::oidc::{Arrival, Callback, Departure},
     web::{
         Problem,
-        extract::{Params, authenticate, cookie, cookie_value, session_cookie},
-        page::{PageResult, local_path},
+        extract::{authenticate, cookie, cookie_value, session_cookie},
+        page::{InQuery, PageResult, local_path},
         sign_in::Next,
     },
 };
 
 const COOKIE: &str = "oidc";
 
-pub async fn sign_in(State(gateway): State<Gateway>, Params(given): Params<Next>) -> PageResult {
+pub async fn sign_in(State(gateway): State<Gateway>, InQuery(given): InQuery<Next>) -> PageResult {
     let provider = gateway.identity.provider(&gateway.config)?;
     let Departure { url, ticket } = provider.begin_sign_in(local_path(&given.next)).await?;
     Ok((carrying(&gateway, ticket), Redirect::to(url.as_str())).into_response())
@@ -45,7 +45,7 @@ pub async fn begin_step_up(
 pub async fn callback(
     State(gateway): State<Gateway>,
     headers: HeaderMap,
-    Params(callback): Params<Callback>,
+    InQuery(callback): InQuery<Callback>,
 ) -> PageResult {
     let provider = gateway.identity.provider(&gateway.config)?;
     let ticket = cookie_value(&gateway, &headers, COOKIE).unwrap_or_default();

@@ -23,8 +23,7 @@ use crate::{
     ledger::Error,
     web::{
         Problem,
-        extract::PathId,
-        page::{PageResult, Posted, Visitor, local_path},
+        page::{InPath, PageResult, Posted, Visitor, local_path},
     },
 };
 
@@ -189,7 +188,7 @@ impl Back {
 
 pub async fn draft_again(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(visitor, back): Posted<Back>,
 ) -> PageResult {
     gateway.draft_again(visitor.actor, id).await?;
@@ -199,7 +198,7 @@ pub async fn draft_again(
 /// Takes one call out of its group: a reviewer rejects it, and its requester cancels it.
 pub async fn discard(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(Visitor { actor, .. }, back): Posted<Back>,
 ) -> PageResult {
     let history = gateway.proposal_history(actor, id).await?;

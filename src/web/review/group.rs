@@ -24,10 +24,7 @@ use super::{
 use crate::{
     gateway::{Gateway, history::History},
     ledger::Error,
-    web::{
-        extract::PathId,
-        page::{Frame, PageResult, Posted, Visitor, render},
-    },
+    web::page::{Frame, InPath, PageResult, Posted, Visitor, render},
 };
 
 const OBSERVATION_BYTES_MAX: usize = 32 << 10;
@@ -190,7 +187,7 @@ impl Subject {
 pub async fn show_group(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
 ) -> PageResult {
     render(&Subject::Group(id).page(&gateway, visitor).await?)
 }
@@ -198,14 +195,14 @@ pub async fn show_group(
 pub async fn show_proposal(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
 ) -> PageResult {
     render(&Subject::Proposal(id).page(&gateway, visitor).await?)
 }
 
 pub async fn decide_group(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(visitor, filled): Posted<Filled>,
 ) -> PageResult {
     Subject::Group(id).decide(&gateway, visitor, filled).await
@@ -213,7 +210,7 @@ pub async fn decide_group(
 
 pub async fn decide_proposal(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(visitor, filled): Posted<Filled>,
 ) -> PageResult {
     Subject::Proposal(id).decide(&gateway, visitor, filled).await
@@ -222,7 +219,7 @@ pub async fn decide_proposal(
 /// The proposal's page, with what the rule's status tool says now.
 pub async fn observe(
     State(gateway): State<Gateway>,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
     Posted(visitor, _): Posted<IgnoredAny>,
 ) -> PageResult {
     let observed = gateway.observe(visitor.actor, id).await;

@@ -15,10 +15,7 @@ use crate::{
         DocVersion, Gateway,
         records::{DraftRecord, ResultRecord},
     },
-    web::{
-        extract::{Params, PathId},
-        page::{Frame, PageResult, Visitor, render},
-    },
+    web::page::{Frame, InPath, InQuery, PageResult, Visitor, render},
 };
 
 #[derive(Deserialize)]
@@ -39,8 +36,8 @@ enum Part {
 pub async fn download(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    PathId(id): PathId,
-    Params(Wanted { part }): Params<Wanted>,
+    InPath(id): InPath<Id>,
+    InQuery(Wanted { part }): InQuery<Wanted>,
 ) -> PageResult {
     let history = gateway.proposal_history(visitor.actor, id).await?;
     let call = history.group.call(id)?;
@@ -78,7 +75,7 @@ struct DescriptionPage {
 pub async fn description(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    PathId(id): PathId,
+    InPath(id): InPath<Id>,
 ) -> PageResult {
     let progress = gateway.progress(visitor.actor, id).await?;
     let missing = || Refusal::NotFound("API description");

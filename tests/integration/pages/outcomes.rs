@@ -86,3 +86,21 @@ async fn erased_contents_name_the_event_that_erased_them() {
     assert!(!shown.contains("secret-project"));
     assert_has(&alice.get("/").await.text, &["quota.set"]);
 }
+
+#[tokio::test]
+async fn a_link_that_was_cut_short_gets_a_page() {
+    let world = World::start("").await;
+    let root = world.person("root", &["countersign:admin", "countersign:audit"]).await;
+    for (link, status) in [
+        ("/approvals/0194", 404),
+        ("/groups/0194", 404),
+        ("/admin/accounts/0194", 404),
+        ("/audit/events/x", 404),
+        ("/audit?from=2027-", 400),
+        ("/oidc/callback?code=1", 400),
+    ] {
+        let reply = root.get(link).await;
+        assert_eq!(reply.status, status, "{link}");
+        assert!(reply.text.contains("Back to the queue"), "{link}: {}", reply.text);
+    }
+}
