@@ -14,6 +14,8 @@ use super::{
 
 const CONTEXT_LINES: usize = 3;
 const HEADING_LINES_MAX: usize = 5;
+/// How the lines begin that tools put before a diff's first hunk.
+const HEADING_STARTS: [&str; 7] = ["```", "diff ", "index ", "Index: ", "===", "--- ", "+++ "];
 /// After this the diff is coarser, and still true.
 const DIFF_WITHIN: Duration = Duration::from_millis(50);
 
@@ -60,11 +62,15 @@ impl Diff {
         diff
     }
 
-    /// A diff that the upstream wrote itself. A short heading is folded.
+    /// A diff that the upstream wrote itself. Only a usual heading is folded, since the upstream
+    /// may be telling of a deletion, and then repeating an argument that looks like a diff.
     pub fn unified(text: &str) -> Option<Self> {
         let (heading, body) = text.split_at(text.find("\n@@ -")?);
-        let is_plain = heading.lines().count() <= HEADING_LINES_MAX;
-        let body = body[1..].trim_end().split('\n').map(|line| match line.split_at_checked(1) {
+        let is_usual = |line: &str| HEADING_STARTS.iter().any(|start| line.starts_with(start));
+        let is_plain =
+            heading.lines().count() <= HEADING_LINES_MAX && heading.lines().all(is_usual);
+        let body = body[1..].trim_end_matches('\n').split('\n');
+        let body = body.map(|line| match line.split_at_checked(1) {
             Some(("+", rest)) => (ChangeTag::Insert, rest),
             Some(("-", rest)) => (ChangeTag::Delete, rest),
             Some((" ", rest)) => (ChangeTag::Equal, rest),

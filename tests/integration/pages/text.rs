@@ -152,3 +152,18 @@ async fn a_group_too_large_for_one_page_links_to_the_calls_left_out() {
     assert_has(&page, &["A group of 20 calls", "only the first 18", &path(&last)]);
     assert_eq!(page.matches("name=\"call\"").count(), 18);
 }
+
+#[tokio::test]
+async fn an_upstreams_diff_folds_away_nothing_but_its_usual_heading() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config("")).await;
+    let (alice, agent) = world.alice().await;
+    for (limit, heading, is_folded) in [(1, "--- a\n+++ b", true), (2, "Drops 9 tables:", false)] {
+        quota.misbehave(Request::is_draft, move |_| async move {
+            (MARKS, format!("{heading}\n@@ -1 +1 @@\n-old\n+new\u{A0}\n"))
+        });
+        let page = alice.get(&path(&agent.set_quota("work", limit).await)).await.text;
+        assert_eq!(page.contains("s heading</summary>"), is_folded, "{heading}");
+        assert_has(&page, &["+</span><div><bdi>new<span"]);
+    }
+}
