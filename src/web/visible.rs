@@ -1,15 +1,20 @@
 //! Others' text on a page: escaped, isolated, and with everything that could mislead in plain view.
 
-use std::{fmt, sync::LazyLock};
+use std::{fmt, io::Cursor, sync::LazyLock};
 
 use askama::filters::{Html, HtmlSafe, escape};
 use regex::Regex;
+use serde_json::Value;
 use unicode_security::skeleton;
 
 /// Longer runs of white space become a badge. Ordinary indentation is shorter.
 const PADDING_COLUMNS_MAX: usize = 40;
 const PADDING_LINES_MAX: usize = 3;
 const TAB_COLUMNS: usize = 4;
+
+/// Indentation may make JSON this many times as long, and then add this much.
+const GROWTH_MAX: usize = 3;
+const GROWTH_BYTES_FREE: usize = 16 << 10;
 
 const HIDDEN: &str = r"[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC\U0001D159--[ \t\n]]";
 const WORD: &str = r"[\p{L}\p{N}._@/--\p{Default_Ignorable_Code_Point}]";
@@ -46,6 +51,17 @@ fn compile(pattern: &str) -> Regex {
 
 pub fn show(text: &str) -> impl HtmlSafe {
     Shown(text)
+}
+
+/// JSON with indentation, unless its nesting would make that many times the size.
+pub fn indented(value: &Value) -> String {
+    let compact = value.to_string();
+    let mut room =
+        Cursor::new(vec![0; compact.len() * GROWTH_MAX + GROWTH_BYTES_FREE].into_boxed_slice());
+    match serde_json::to_writer_pretty(&mut room, value) {
+        Ok(()) => String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into(),
+        Err(_) => compact,
+    }
 }
 
 /// Others' text in a view, which a template can only write through [`show`].

@@ -30,7 +30,7 @@ use crate::{
         Problem, Routes,
         extract::JsonBody,
         page::{Frame, PageResult, Posted, Visitor, minute, render},
-        visible::show,
+        visible::{indented, show},
     },
 };
 

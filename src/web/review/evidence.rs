@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     diff::Diff,
-    visible::Text,
+    visible::{Text, indented},
     wording::{Badge, Effect, When},
 };
 use crate::gateway::records::{Answer, DraftRecord, Method, RequestRecord, ResultRecord};
@@ -40,14 +40,14 @@ impl Excerpt {
 }
 
 pub fn request_text(request: &RequestRecord) -> String {
-    let Some(http) = &request.http else { return format!("{:#}", request.arguments) };
+    let Some(http) = &request.http else { return indented(&request.arguments) };
     let headers = http.headers.iter().map(|(name, value)| format!("\n{name}: {value}"));
     let body = http.body.iter().map(|body| format!("\n\n{body}"));
     format!("{} {}{}", http.method, http.target, headers.chain(body).collect::<String>())
 }
 
 pub fn answer_text(answer: &Answer) -> String {
-    let Some(http) = answer.http() else { return format!("{:#}", answer.to_json()) };
+    let Some(http) = answer.http() else { return indented(&answer.to_json()) };
     let problem = http.body_problem.iter().map(|problem| format!(" ({problem})"));
     format!("HTTP {}{}\n\n{}", http.status, problem.collect::<String>(), http.body)
 }

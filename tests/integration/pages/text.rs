@@ -167,3 +167,30 @@ async fn an_upstreams_diff_folds_away_nothing_but_its_usual_heading() {
         assert_has(&page, &["+</span><div><bdi>new<span"]);
     }
 }
+
+#[tokio::test]
+async fn deep_nesting_does_not_multiply_the_size_of_a_page() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config("")).await;
+    let (auditor, (_, agent)) =
+        (world.person("ada", &["countersign:audit"]).await, world.alice().await);
+    let deep = (0..40).fold(json!(vec![0; 10_000]), |inner, _| json!([inner]));
+    for (note, shown) in [(json!([0]), ": [\n"), (deep, "[0,0,0,")] {
+        agent
+            .call("prepare_call", set_call(json!({"project": "a", "limit": 1, "note": note})))
+            .await;
+        let events = world.events().await;
+        let proposed = events.iter().rfind(|it| it.change.name() == "proposed").unwrap().index;
+        let page = auditor.submit(&format!("/audit/events/{proposed}"), &[]).await.text;
+        assert!(page.len() < 100 << 10, "{} bytes", page.len());
+        assert_has(&page, &[shown]);
+    }
+}
+
+#[tokio::test]
+async fn a_clients_name_cannot_reorder_the_list_of_stop_switches() {
+    let world = World::start("").await;
+    let root = world.person("root", &["countersign:admin"]).await;
+    world.agent("root", "a\u{202E}b").await;
+    assert_has(&root.get("/admin").await.text, &[r"agent a\u{202e}b</option>"]);
+}
