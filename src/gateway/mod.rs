@@ -12,7 +12,7 @@ mod generation;
 pub mod governance;
 pub mod history;
 pub mod listing;
-mod locks;
+pub mod locks;
 mod names;
 pub mod progress;
 mod project;

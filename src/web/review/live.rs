@@ -1,7 +1,7 @@
 //! Tells open pages when to fetch themselves again. A page has a mark, which changes whenever
 //! what it shows may have.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::LazyLock, time::Duration};
 
 use axum::{
     extract,
@@ -15,7 +15,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
-    gateway::Gateway,
+    gateway::{Gateway, locks::Locks},
     ledger::Error,
     web::{
         Problem,
@@ -28,6 +28,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// Deadlines, drafts and sessions age without any event.
 const AGEING: Period = Period::minutes(1);
 const ARRIVALS_MAX: usize = 5;
+/// For each person. Every stream looks at all open groups.
+const STREAMS_MAX: usize = 32;
+
+static STREAMS: LazyLock<Locks<Option<Id>>> = LazyLock::new(Locks::default);
 
 /// What needs one person, from live state.
 pub struct Attention {
@@ -105,11 +109,13 @@ struct Watcher {
 
 impl Watcher {
     fn start(gateway: Gateway, viewer: Actor, group: Option<Id>) -> Result<Response, Problem> {
+        let seat = STREAMS.seat(viewer.person(), STREAMS_MAX).ok_or(Refusal::RateLimited)?;
         let (seen, stopping) = (gateway.ledger.head()?.size(), gateway.stopping.clone());
         let watcher = Self { gateway, viewer, group, seen, told: Value::Null };
-        let events = stream::unfold(watcher, async |mut watcher| {
+        let events = stream::unfold((watcher, seat), async |(mut watcher, seat)| {
             watcher.wait_for_news().await.ok()?;
-            Some((Ok::<_, Infallible>(Event::default().data(watcher.told.to_string())), watcher))
+            let event = Event::default().data(watcher.told.to_string());
+            Some((Ok::<_, Infallible>(event), (watcher, seat)))
         });
         let events = events.take_until(stopping.cancelled_owned());
         Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())

@@ -108,3 +108,18 @@ async fn a_stream_is_only_for_those_who_may_see_and_ends_with_the_session() {
     open.bytes().await.unwrap();
     assert_eq!(alice.get(&stream).await.status, 401);
 }
+
+#[tokio::test]
+async fn one_person_holds_only_so_many_streams() {
+    let world = World::start("limits: {requests_per_second: 1000}").await;
+    let (alice, bob) = (world.reviewer("alice").await, world.reviewer("bob").await);
+    let open = async |cookie: &str| {
+        http().get(format!("{}/live", world.url)).header("cookie", cookie).send().await.unwrap()
+    };
+    let mut held = futures::future::join_all((0..32).map(|_| open(&alice.cookie))).await;
+    assert!(held.iter().all(|stream| stream.status() == 200));
+    assert_eq!(open(&alice.cookie).await.status(), 429);
+    assert_eq!(open(&bob.cookie).await.status(), 200);
+    held.pop();
+    eventually("its place is free", async || open(&alice.cookie).await.status() == 200).await;
+}
