@@ -52,7 +52,9 @@ pub fn is_providers(token: &Token) -> bool {
 impl Provider<'_> {
     pub async fn caller(&self, jwt: &str) -> Result<Caller, Error> {
         self.token_for(jwt).await.map(|token| Caller { token }).map_err(|error| match error {
-            Error::Fault(_) | Error::Refused(Refusal::UpstreamUnavailable(_)) => error,
+            // Neither says anything against the token, so its client should keep it.
+            Error::Refused(Refusal::UpstreamUnavailable(_) | Refusal::RateLimited)
+            | Error::Fault(_) => error,
             Error::Refused(refusal) => {
                 tracing::debug!("an agent's token was refused: {refusal}");
                 Refusal::Unauthenticated.into()
