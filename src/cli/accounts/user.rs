@@ -1,12 +1,15 @@
 //! `countersign user`.
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use anyhow::{Context, ensure};
 use countersign_aggregates::Actor;
 
 use super::{list, say, scopes_of};
 use crate::identity::{AccountEdit, Identity};
+
+/// Longer than any password, so that one which is too long is refused and never cut.
+const LINE_BYTES_MAX: u64 = 4096;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -86,7 +89,7 @@ pub async fn run(identity: &Identity, command: Command) -> anyhow::Result<()> {
 impl PasswordInput {
     fn read(&self) -> anyhow::Result<String> {
         if self.password_stdin {
-            return Ok(std::io::stdin().lock().lines().next().transpose()?.unwrap_or_default());
+            return first_line_of_input();
         }
         let ask = |prompt| {
             rpassword::prompt_password(prompt).context("there is no terminal; use --password-stdin")
@@ -95,4 +98,17 @@ impl PasswordInput {
         ensure!(password == ask("The same again: ")?, "the two passwords differ");
         Ok(password)
     }
+}
+
+/// What an editor or a shell adds unseen would make a password that nobody can type.
+fn first_line_of_input() -> anyhow::Result<String> {
+    let mut line = String::new();
+    let read = std::io::stdin().lock().take(LINE_BYTES_MAX).read_line(&mut line);
+    read.context("cannot read the password from standard input")?;
+    let password = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    ensure!(
+        !password.contains(|it: char| it.is_control() && it != '\t'),
+        "the password has a control character; give it as one line of UTF-8 text"
+    );
+    Ok(password.to_owned())
 }

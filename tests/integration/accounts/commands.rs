@@ -67,3 +67,15 @@ async fn a_running_server_sees_a_token_revoked_and_an_account_disabled() {
         assert_eq!(world.count(kind).await, 1, "{kind}");
     }
 }
+
+#[tokio::test]
+async fn a_piped_password_is_the_one_that_its_person_will_type() {
+    let world = World::start("").await;
+    let add = async |name: &str, input: String| {
+        run(&mut world.command(&["user", "add", name, "--password-stdin"]), &input).await
+    };
+    add("ada", format!("\u{feff}{PASSWORD}\r")).await.ok();
+    Person::sign_in(&world.url, "ada", PASSWORD).await;
+    assert!(add("bob", format!("{PASSWORD}\0\n")).await.refused().contains("control character"));
+    assert!(add("bob", "x".repeat(5000)).await.refused().contains("1024"));
+}
