@@ -6,6 +6,7 @@ mod approval_loop;
 mod custody;
 mod descriptions;
 mod faults;
+mod layers;
 mod manual;
 mod news_service;
 mod notifications;
