@@ -1,6 +1,6 @@
-//! What can and cannot change between a proposal and the end of its send.
+//! How calls reach an upstream, and what cannot change on the way.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use serde_json::json;
 use tokio::sync::Notify;
@@ -57,6 +57,21 @@ async fn a_write_under_way_can_be_neither_revoked_nor_cancelled() {
     });
 
     assert_eq!(agent.status(&proposal).await, "succeeded");
+}
+
+#[tokio::test]
+async fn reads_share_their_connections() {
+    let upstream = FakeMcp::start(Era::Stateless, vec![tool("get")], |_| Reply::text("ok")).await;
+    let rules = "tool_rules: [{match: get, effect: read}]";
+    let config = format!("backends: [{{id: u, url: \"{}\", {rules}}}]", upstream.url);
+    let world = World::start(&config).await;
+    let (_, agent) = world.alice().await;
+
+    for _ in 0..10 {
+        assert_eq!(agent.result("u_get", json!({})).await["content"][0]["text"], "ok");
+    }
+
+    assert!(upstream.calls().iter().map(|call| call.from).collect::<HashSet<_>>().len() < 10);
 }
 
 #[tokio::test]
