@@ -11,6 +11,7 @@ pub mod replay;
 pub mod report;
 pub mod search;
 mod spool;
+mod stored;
 pub mod story;
 pub mod text;
 pub mod verify;

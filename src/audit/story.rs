@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use countersign_aggregates::{
     Change, Id, Mode, Requirement, StepUpLevel,
     account::{AccountChange, step_up::Method},
-    control::{ControlChange, Source, Target},
+    control::{ControlChange, OWN_UPSTREAM, Source, Target},
     custody::CustodyChange,
     group::{self, GroupChange, Outcome, Proposal},
 };
@@ -196,6 +196,11 @@ pub(super) fn notice(step: &Step) -> String {
             Source::Admin | Source::Disabling => format!("number {number}, from the policy page"),
             Source::Proposal(id) => format!("number {number}, approved as proposal {id}"),
         },
+        Change::Control(C::ActionsAccepted { upstream, actions, .. })
+            if upstream == OWN_UPSTREAM =>
+        {
+            format!("deliveries to the {}", Vec::from_iter(actions.keys().cloned()).join(", the "))
+        }
         Change::Control(
             C::ActionsAccepted { upstream, actions, .. } | C::ActionsDrifted { upstream, actions },
         ) => {

@@ -3,11 +3,14 @@
 use countersign_aggregates::{Actor, Time};
 use serde::Serialize;
 
-use super::{Settings, cursor::Cursor, notice::Notice, outbox};
+use super::{Settings, notice::Notice, outbox};
 use crate::{
-    audit::feed::require_auditor,
+    audit::feed::{
+        cursor::{Cursor, describe_damage},
+        require_auditor,
+    },
     gateway::Gateway,
-    ledger::{Error, Fault},
+    ledger::{Error, Fault, Ledger},
     proof::chain::Chain,
 };
 
@@ -38,15 +41,20 @@ pub struct Standing {
 
 /// For an administrator or an auditor.
 pub async fn backlog(gateway: &Gateway, actor: Actor) -> Result<Backlog, Error> {
-    let (chain, now) = (gateway.ledger.sync().await?, gateway.ledger.now());
+    let ledger = &gateway.ledger;
+    let (chain, now) = (ledger.sync().await?, ledger.now());
     require_auditor(&chain.state, actor).or_else(|_| chain.state.require_admin(actor, now))?;
     let mut receivers = Vec::new();
     for settings in Settings::all(&gateway.config) {
         let name = settings.name();
-        let cursor = Cursor::load(gateway.ledger.pool(), &name).await?;
+        let cursor = Cursor::load(ledger, &name).await?.unwrap_or_else(|| Cursor {
+            attempts: 1,
+            problem: Some(describe_damage(&name)),
+            ..Cursor::first(&chain.state, &name)
+        });
         let behind = chain.size().saturating_sub(cursor.next_index);
         let (pending, unit) = match settings.takes_messages() {
-            true => (count_messages(gateway, &chain, settings, &cursor).await?, "messages"),
+            true => (count_messages(ledger, &chain, settings, &cursor).await?, "messages"),
             false => (behind, "events"),
         };
         let shown = |time: Option<Time>| time.map(|time| time.to_string());
@@ -69,18 +77,18 @@ pub async fn backlog(gateway: &Gateway, actor: Actor) -> Result<Backlog, Error> 
 }
 
 async fn count_messages(
-    gateway: &Gateway,
+    ledger: &Ledger,
     chain: &Chain,
     settings: Settings<'_>,
     cursor: &Cursor,
 ) -> Result<u64, Fault> {
     let wanted =
         |notice: &Notice| matches!(settings, Settings::Webhook(_)) || notice.kind.is_for_people();
-    let mut count = outbox::reminders(&chain.state, cursor.reminded, gateway.ledger.now()).len();
+    let mut count = outbox::reminders(&chain.state, cursor.reminded, ledger.now()).len();
     let mut next = cursor.next_index;
     while next < chain.size().min(cursor.next_index + EVENTS_COUNTED_MAX) {
         let notices;
-        (notices, next) = outbox::read(gateway, chain, next).await?;
+        (notices, next) = outbox::read(ledger, chain, next).await?;
         count += notices.iter().filter(|(_, notice)| wanted(notice)).count();
     }
     Ok(count as u64)

@@ -4,10 +4,11 @@ use std::{convert::Infallible, time::Duration};
 
 use countersign_aggregates::{Period, State};
 
-use super::{cursor::Turn, email::Email, notice::Notice, outbox, slack::Slack, webhook::Webhook};
+use super::{email::Email, notice::Notice, outbox, slack::Slack, turn::Turn, webhook::Webhook};
 use crate::{
     audit::{feed::Archive, witness::Witness},
     gateway::Gateway,
+    ledger::Ledger,
     proof::chain::Chain,
 };
 
@@ -37,11 +38,15 @@ impl Channel {
         state: &State,
         notice: &Notice,
     ) -> anyhow::Result<bool> {
+        let link = match notice.group() {
+            Some(group) => gateway.group_url(group),
+            None => format!("{}/admin", gateway.origin),
+        };
         match self {
-            Self::Webhook(webhook) => webhook.send(gateway, notice).await?,
+            Self::Webhook(webhook) => webhook.send(&gateway.ledger, notice, &link).await?,
             _ if !notice.kind.is_for_people() => return Ok(false),
-            Self::Slack(slack) => slack.send(gateway, notice).await?,
-            Self::Email(email) => return email.send(gateway, state, notice).await,
+            Self::Slack(slack) => slack.send(notice, &link).await?,
+            Self::Email(it) => return it.send(gateway.ledger.keys(), state, notice, &link).await,
         }
         Ok(true)
     }
@@ -65,18 +70,15 @@ async fn serve(
     loop {
         turn.reload().await?;
         let chain = ledger.head()?;
-        // The last holder of the turn may have seen events that this replica has yet to.
-        let ready = turn.cursor.next_index <= chain.size()
-            && turn.cursor.retry_at.is_none_or(|time| time <= ledger.now());
         let delivered = match receiver {
-            _ if !ready => Ok(()),
+            _ if turn.cursor.retry_at.is_some_and(|time| ledger.now() < time) => Ok(()),
             Receiver::Messages(channel) => send_messages(gateway, &chain, &mut turn, channel).await,
-            Receiver::Archive(archive) => ask_archive(gateway, &chain, &mut turn, archive).await,
-            Receiver::Witness(witness) => ask_witness(gateway, &chain, &mut turn, witness).await,
+            Receiver::Archive(archive) => ask_archive(ledger, &chain, &mut turn, archive).await,
+            Receiver::Witness(witness) => ask_witness(ledger, &chain, &mut turn, witness).await,
         };
         if let Err(error) = delivered {
             tracing::warn!("a delivery to the {name} failed: {error:#}");
-            turn.cursor.note_failure(ledger.now(), &format!("{error:#}"));
+            turn.note_failure(&format!("{error:#}"));
             turn.save().await?;
         }
         tokio::time::sleep(LOOK_EVERY).await;
@@ -91,12 +93,12 @@ async fn send_messages(
 ) -> anyhow::Result<()> {
     let (ledger, state) = (&gateway.ledger, &chain.state);
     while turn.cursor.next_index < chain.size() {
-        let (notices, next) = outbox::read(gateway, chain, turn.cursor.next_index).await?;
+        let (notices, next) = outbox::read(ledger, chain, turn.cursor.next_index).await?;
         for (index, notice) in notices {
             // One event can call for two notices, so the cursor passes it only with the next.
             turn.cursor.next_index = index;
             if channel.send(gateway, state, &notice).await? {
-                turn.cursor.note_success(ledger.now());
+                turn.note_success();
                 turn.save().await?;
             }
         }
@@ -107,46 +109,46 @@ async fn send_messages(
     for together in due.chunk_by(|one, other| one.time == other.time) {
         for notice in together {
             if channel.send(gateway, state, notice).await? {
-                turn.cursor.note_success(ledger.now());
+                turn.note_success();
             }
         }
         turn.cursor.reminded = together[0].time;
+        turn.save().await?;
+    }
+    // What failed is no longer owed, as with a reminder whose group has been decided.
+    if turn.cursor.attempts > 0 {
+        turn.forget_failures();
         turn.save().await?;
     }
     Ok(())
 }
 
 async fn ask_archive(
-    gateway: &Gateway,
+    ledger: &Ledger,
     chain: &Chain,
     turn: &mut Turn,
     archive: &Archive,
 ) -> anyhow::Result<()> {
     let is_level = turn.cursor.next_index == chain.size() && turn.cursor.attempts == 0;
-    if is_level && !is_due(gateway, turn, ARCHIVE_EVERY) {
+    if is_level && !turn.is_due(ARCHIVE_EVERY) {
         return Ok(());
     }
-    turn.cursor.next_index = archive.acknowledged(&gateway.ledger).await?;
-    turn.cursor.note_success(gateway.ledger.now());
+    turn.cursor.next_index = archive.acknowledged(ledger).await?;
+    turn.note_success();
     Ok(turn.save().await?)
 }
 
 async fn ask_witness(
-    gateway: &Gateway,
+    ledger: &Ledger,
     chain: &Chain,
     turn: &mut Turn,
     witness: &Witness,
 ) -> anyhow::Result<()> {
-    if turn.cursor.next_index == chain.size() || !is_due(gateway, turn, WITNESS_EVERY) {
+    if turn.cursor.next_index == chain.size() || !turn.is_due(WITNESS_EVERY) {
         return Ok(());
     }
-    let note = witness.cosign(&gateway.ledger, chain, turn.cursor.next_index).await?;
-    turn.keep_cosigned(&note).await?;
+    turn.cursor.cosigned = Some(witness.cosign(ledger, chain, turn.cursor.next_index).await?);
     turn.cursor.next_index = chain.size();
-    turn.cursor.note_success(gateway.ledger.now());
+    turn.note_success();
     Ok(turn.save().await?)
-}
-
-fn is_due(gateway: &Gateway, turn: &Turn, every: Period) -> bool {
-    turn.cursor.delivered.is_none_or(|last| gateway.ledger.now() >= last + every)
 }

@@ -12,7 +12,7 @@ use lettre::{
 use url::Url;
 
 use super::{notice::Notice, wording};
-use crate::{audit::feed::ANSWER_WITHIN, config::notifications, gateway::Gateway};
+use crate::{audit::feed::ANSWER_WITHIN, config::notifications, ledger::keys::Keys};
 
 pub struct Email {
     transport: AsyncSmtpTransport<Tokio1Executor>,
@@ -43,18 +43,19 @@ impl Email {
     /// Says whether the notice concerned anyone who has an address.
     pub async fn send(
         &mut self,
-        gateway: &Gateway,
+        keys: &Keys,
         state: &State,
         notice: &Notice,
+        link: &str,
     ) -> anyhow::Result<bool> {
-        let id = notice.id(gateway);
+        let id = notice.id(keys);
         for (name, address) in &self.addresses {
-            let person = state.accounts.with_subject(gateway.ledger.keys().subject(name));
+            let person = state.accounts.with_subject(keys.subject(name));
             let concerned = person.is_some_and(|person| notice.concerns(person, state));
             if !concerned || self.served.contains(&(id, address.clone())) {
                 continue;
             }
-            let sending = self.transport.send(self.compose(gateway, notice, address)?);
+            let sending = self.transport.send(self.compose(keys, notice, link, address)?);
             let sent = tokio::time::timeout(ANSWER_WITHIN, sending).await;
             match sent.context("the mail server did not answer in time")? {
                 Ok(_) => {}
@@ -73,16 +74,22 @@ impl Email {
         Ok(!std::mem::take(&mut self.served).is_empty())
     }
 
-    fn compose(&self, gateway: &Gateway, notice: &Notice, to: &Address) -> anyhow::Result<Message> {
+    fn compose(
+        &self,
+        keys: &Keys,
+        notice: &Notice,
+        link: &str,
+        to: &Address,
+    ) -> anyhow::Result<Message> {
         let (headline, advice) = (wording::headline(notice), wording::advice(notice));
-        let id = gateway.ledger.keys().keyed_id("mail", &(notice.id(gateway), to.to_string()));
+        let id = keys.keyed_id("mail", &(notice.id(keys), to.to_string()));
         let message = Message::builder()
             .from(self.from.clone())
             .to(to.clone().into())
             .subject(&headline)
             .message_id(Some(format!("<{id}@{}>", self.from.email.domain())))
             .header(ContentType::TEXT_PLAIN);
-        Ok(message.body(format!("{headline}\n\n{advice}\n\n{}\n", notice.url(gateway)))?)
+        Ok(message.body(format!("{headline}\n\n{advice}\n\n{link}\n"))?)
     }
 }
 

@@ -5,26 +5,36 @@
 
 pub mod backlog;
 mod courier;
-mod cursor;
 mod email;
+mod enrolment;
 mod notice;
 mod outbox;
 mod slack;
+mod turn;
 mod webhook;
 mod wording;
 
 use anyhow::{Context, ensure};
 use courier::{Channel, Receiver};
-pub use cursor::{cosigned_checkpoints, retry_now};
 use email::Email;
 use slack::Slack;
+pub use turn::retry_now;
 use webhook::Webhook;
 
 use crate::{
-    audit::{feed::Archive, witness::Witness},
+    audit::{
+        feed::{Archive, cursor::Cursor},
+        witness::Witness,
+    },
     config::{self, Config},
     gateway::Gateway,
+    ledger::{Fault, Ledger},
 };
+
+const WEBHOOK: &str = "webhook";
+const SLACK: &str = "slack";
+const EMAIL: &str = "email";
+const MESSAGE_RECEIVERS: [&str; 3] = [WEBHOOK, SLACK, EMAIL];
 
 /// One receiver's part of the operator's file.
 #[derive(Clone, Copy)]
@@ -52,9 +62,9 @@ impl<'a> Settings<'a> {
     /// It leaves out the address, so that correcting one keeps its backlog.
     fn name(self) -> String {
         match self {
-            Self::Webhook(_) => "webhook".into(),
-            Self::Slack(_) => "slack".into(),
-            Self::Email(_) => "email".into(),
+            Self::Webhook(_) => WEBHOOK.into(),
+            Self::Slack(_) => SLACK.into(),
+            Self::Email(_) => EMAIL.into(),
             Self::Archive(_) => "archive".into(),
             Self::Witness(witness) => format!("witness {}", witness.key.0.name()),
         }
@@ -90,16 +100,22 @@ impl Receivers {
         Ok(Self(receivers))
     }
 
-    /// A new receiver of messages hears of what happens from now on. The others get all history.
     pub async fn start(self, gateway: &Gateway) -> anyhow::Result<()> {
+        enrolment::enrol(&gateway.ledger, &gateway.config).await?;
+        // A start ends any back-off, since the settings may have been corrected.
+        retry_now(&gateway.ledger).await?;
         for (name, receiver) in self.0 {
-            let first = match receiver {
-                Receiver::Messages(_) => gateway.ledger.head()?.size(),
-                Receiver::Archive(_) | Receiver::Witness(_) => 0,
-            };
-            cursor::enrol(&gateway.ledger, &name, first).await?;
             gateway.in_background(courier::run(gateway.clone(), name, receiver));
         }
         Ok(())
     }
+}
+
+/// The newest checkpoint that this witness has cosigned.
+pub async fn cosigned_by(
+    ledger: &Ledger,
+    witness: &config::audit::Witness,
+) -> Result<Option<String>, Fault> {
+    let cursor = Cursor::load(ledger, &Settings::Witness(witness).name()).await?;
+    Ok(cursor.and_then(|it| it.cosigned))
 }

@@ -10,7 +10,7 @@ use countersign_aggregates::{
     group::{Call, Group, GroupChange, Status},
 };
 
-use crate::gateway::Gateway;
+use crate::ledger::keys::Keys;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case", prefix = "approval.")]
@@ -110,9 +110,9 @@ impl Notice {
     }
 
     /// The same at every attempt and on every replica, so that a receiver can drop repeats.
-    pub fn id(&self, gateway: &Gateway) -> Id {
+    pub fn id(&self, keys: &Keys) -> Id {
         let facts = (<&str>::from(self.kind), self.index, self.time, self.group());
-        gateway.ledger.keys().keyed_id("notice", &facts)
+        keys.keyed_id("notice", &facts)
     }
 
     pub fn group(&self) -> Option<Id> {
@@ -127,10 +127,6 @@ impl Notice {
             About::Calls { calls, .. } => calls,
             About::Writes { .. } => &[],
         }
-    }
-
-    pub fn url(&self, gateway: &Gateway) -> String {
-        self.group().map_or(format!("{}/admin", gateway.origin), |group| gateway.group_url(group))
     }
 
     pub fn deadline(&self) -> Option<Time> {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{notice::Notice, wording};
-use crate::{audit::feed::Remote, config::notifications, gateway::Gateway};
+use crate::{audit::feed::Remote, config::notifications};
 
 pub struct Slack(Remote);
 
@@ -12,9 +12,9 @@ impl Slack {
         Remote::new(&settings.url.expand()?).map(Self)
     }
 
-    pub async fn send(&self, gateway: &Gateway, notice: &Notice) -> anyhow::Result<()> {
+    pub async fn send(&self, notice: &Notice, link: &str) -> anyhow::Result<()> {
         let (headline, advice) = (wording::headline(notice), wording::advice(notice));
-        let text = format!("{headline}\n{advice}\n<{}|Open in Countersign>", notice.url(gateway));
+        let text = format!("{headline}\n{advice}\n<{link}|Open in Countersign>");
         Remote::deliver(self.0.post("").json(&json!({"text": text, "unfurl_links": false}))).await
     }
 }

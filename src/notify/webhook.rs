@@ -8,9 +8,7 @@ use sha2::Sha256;
 
 use super::notice::{About, Notice};
 use crate::{
-    audit::feed::Remote,
-    config::notifications,
-    gateway::{Gateway, records::without_nulls},
+    audit::feed::Remote, config::notifications, gateway::records::without_nulls, ledger::Ledger,
 };
 
 const SECRET_BYTES_MIN: usize = 24;
@@ -31,9 +29,9 @@ impl Webhook {
         Ok(Self { remote: Remote::new(&settings.url.expand()?)?, key: Hmac::new_from_slice(&key)? })
     }
 
-    pub async fn send(&self, gateway: &Gateway, notice: &Notice) -> anyhow::Result<()> {
-        let (id, body) = (notice.id(gateway), payload(gateway, notice).to_string());
-        let now = gateway.ledger.now().timestamp().as_second();
+    pub async fn send(&self, ledger: &Ledger, notice: &Notice, link: &str) -> anyhow::Result<()> {
+        let (id, body) = (notice.id(ledger.keys()), payload(notice, link).to_string());
+        let now = ledger.now().timestamp().as_second();
         let mac = self.key.clone().chain_update(format!("{id}.{now}.{body}")).finalize();
         let request = self
             .remote
@@ -47,11 +45,11 @@ impl Webhook {
     }
 }
 
-fn payload(gateway: &Gateway, notice: &Notice) -> Value {
+fn payload(notice: &Notice, link: &str) -> Value {
     let mut data = json!({
         "event_index": notice.index,
         "group_id": notice.group(),
-        "url": notice.url(gateway),
+        "url": link,
         "expires_at": notice.deadline().map(|time| time.to_string()),
     });
     match &notice.about {

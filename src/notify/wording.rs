@@ -9,13 +9,15 @@ pub fn headline(notice: &Notice) -> String {
     let what = match &notice.about {
         About::Calls { calls, .. } => {
             let actions = notice.actions().into_iter();
-            let names = listed(actions.map(|(upstream, action)| format!("{action} on {upstream}")));
+            let names = listed(
+                actions.map(|(upstream, action)| format!("{} on {upstream}", plain(action))),
+            );
             if calls.len() == 1 { names } else { format!("{} calls of {names}", calls.len()) }
         }
         About::Writes { upstream: None, .. } => "all writes".into(),
         About::Writes { upstream: Some(upstream), actions } => match &actions[..] {
-            [] => format!("writes to {}", plain(upstream)),
-            actions => format!("{} on {}", listed(actions.iter().cloned()), plain(upstream)),
+            [] => format!("writes to {upstream}"),
+            actions => format!("{} on {upstream}", listed(actions.iter().map(|it| plain(it)))),
         },
     };
     match notice.kind {
@@ -42,13 +44,13 @@ pub fn advice(notice: &Notice) -> String {
 
 fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(NAMES_SHOWN);
-    let shown = names.take(NAMES_SHOWN).map(|name| plain(&name)).collect::<Vec<_>>().join(", ");
+    let shown = names.take(NAMES_SHOWN).collect::<Vec<_>>().join(", ");
     if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
-/// An upstream chooses its tools' names, and must not put markup or a URL in our message.
+/// An upstream chooses its tools' names, and must not put markup, a URL or a sentence in our message.
 fn plain(name: &str) -> String {
-    let kept = |it: char| it.is_ascii_alphanumeric() || "_-./ ".contains(it);
+    let kept = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
     let shown = name.chars().take(NAME_CHARS_MAX).map(|it| if kept(it) { it } else { '?' });
     shown.chain((name.chars().count() > NAME_CHARS_MAX).then_some('…')).collect()
 }

@@ -13,8 +13,12 @@ use indicatif::ProgressBar;
 use regex::Regex;
 use sqlx::{AssertSqlSafe, PgConnection, PgPool, Postgres, Transaction};
 
-use super::backup_file::{Manifest, Reader, Table, Writer};
+use super::{
+    backup_file::{Manifest, Reader, Table, Writer},
+    undone::{self, UndoneErasure},
+};
 use crate::{
+    gateway::docs,
     ledger::{Ledger, Location, keys::Keys, store},
     proof::leaf,
 };
@@ -64,8 +68,10 @@ pub struct Backup {
 
 pub struct Restored {
     pub events: u64,
-    /// The operator's erasures and holds that the replaced database had, and the backup has not.
-    pub undone: Vec<Event>,
+    /// The erasures that the replaced database had or waited for. They now wait to be repeated.
+    pub erasures: Vec<UndoneErasure>,
+    /// The holds that it had placed or lifted since the backup.
+    pub holds: Vec<Event>,
 }
 
 impl Backup {
@@ -87,7 +93,10 @@ impl Backup {
         let tables = tables(&mut *pool.acquire().await?).await?;
         let names = tables.iter().map(|table| quoted(&table.name)).collect::<Vec<_>>().join(", ");
         let mut all = lock(&pool, &names).await?;
-        let undone = self.undone(&mut all, &keys).await?;
+        let mut holds = self.undone(&mut all, &keys).await?;
+        let mut erasures = undone::waiting(&mut all, &keys).await?;
+        erasures.extend(holds.iter().filter_map(UndoneErasure::of));
+        holds.retain(|event| UndoneErasure::of(event).is_none());
         let empty = format!(
             "ALTER TABLE events DISABLE TRIGGER USER; TRUNCATE {names};
              ALTER TABLE events ENABLE TRIGGER USER"
@@ -106,9 +115,13 @@ impl Backup {
             rows.finish().await?;
         }
         reader.end()?;
+        undone::keep(&mut all, &keys, &erasures).await?;
+        // In an older backup these have no keyed hashes. Servers make them again.
+        docs::copy::drop_indexes(&mut all).await?;
+        sqlx::query("DELETE FROM agent_polls WHERE mac IS NULL").execute(&mut *all).await?;
         sqlx::raw_sql(AssertSqlSafe(format!("ANALYZE {names}"))).execute(&mut *all).await?;
         all.commit().await?;
-        Ok(Restored { events: self.manifest.events, undone })
+        Ok(Restored { events: self.manifest.events, erasures, holds })
     }
 
     /// A database too damaged to say whose it is may be replaced.
@@ -122,6 +135,7 @@ impl Backup {
         Ok(())
     }
 
+    /// The operator's erasures and holds that are later than the backup.
     async fn undone(&self, database: &mut PgConnection, keys: &Keys) -> sqlx::Result<Vec<Event>> {
         let later = sqlx::query_scalar::<_, Vec<u8>>(
             "SELECT entry FROM audit_trail JOIN events USING (index)

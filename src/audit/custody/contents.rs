@@ -26,6 +26,9 @@ impl Erasures {
             streams.extend(event.content.map(|_| event.stream));
         }
         streams.remove(&control::STREAM);
+        if streams.is_empty() || chain.state.custody.erasures == 0 {
+            return Ok(Self(HashMap::new()));
+        }
         // `+ 0` keeps a planner that has no statistics yet from walking the primary key.
         let rows = sqlx::query_as(
             "SELECT index, entry FROM audit_trail JOIN events USING (index)
@@ -90,15 +93,4 @@ pub async fn delete(ledger: &Ledger, of: Vec<&Event>) -> Result<(), Fault> {
     let indexes: Vec<_> = of.iter().map(|event| event.index as i64).collect();
     let delete = sqlx::query("DELETE FROM contents WHERE index = ANY ($1)").bind(indexes);
     Ok(delete.execute(ledger.pool()).await.map(drop)?)
-}
-
-/// The projects whose stored copy of the docs is not one that a server sealed.
-pub async fn changed_docs(ledger: &Ledger) -> Result<Vec<String>, Fault> {
-    let copies = sqlx::query_as("SELECT repository, sealed FROM docs_copies").fetch(ledger.pool());
-    let changed = copies.try_filter_map(|(repository, sealed): (String, String)| {
-        let purpose = format!("docs of {repository}");
-        let opened = ledger.keys().open_ticket::<serde::de::IgnoredAny>(&purpose, &sealed);
-        std::future::ready(Ok(opened.is_none().then_some(repository)))
-    });
-    Ok(changed.try_collect().await?)
 }

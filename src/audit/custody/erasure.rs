@@ -6,8 +6,14 @@ use countersign_aggregates::{
     Actor, Event, Id, Refusal, State, account::AccountChange, custody::CustodyChange,
 };
 
-use super::{contents, subject::Subject};
-use crate::ledger::{Entry, Error, Fault, Ledger, keys::Sealed};
+use super::{
+    contents,
+    subject::{Stream, Subject},
+};
+use crate::{
+    ledger::{Entry, Error, Fault, Ledger, keys::Sealed},
+    proof::chain::Chain,
+};
 
 /// Returns the event. Erasing a person also removes their account, if they still have one.
 pub async fn erase(
@@ -16,17 +22,27 @@ pub async fn erase(
     reason: Arc<Sealed>,
 ) -> Result<Event, Error> {
     let chain = ledger.sync().await?;
-    let stream = subject.find(ledger, &chain).await?;
+    let call = match subject {
+        Subject::Proposal(id) => Some(*id),
+        _ => None,
+    };
+    erase_in(ledger, &chain, &subject.find(ledger, &chain).await?, call, reason).await
+}
+
+/// Erases one call of a stream that was read at this chain, or all of it.
+pub(super) async fn erase_in(
+    ledger: &Ledger,
+    chain: &Chain,
+    stream: &Stream,
+    call: Option<Id>,
+    reason: Arc<Sealed>,
+) -> Result<Event, Error> {
     let (mut state, mut entries) = (chain.state.clone(), Vec::new());
     if state.accounts.person(stream.id).is_some_and(|person| !person.removed) {
         let removal = Entry::new(Actor::Operator, stream.id, AccountChange::AccountRemoved);
         state.apply(&ledger.rehearse(&state, &removal)?);
         entries.push(removal);
     }
-    let call = match subject {
-        Subject::Proposal(id) => Some(*id),
-        _ => None,
-    };
     let erased = Entry::new(Actor::Operator, stream.id, CustodyChange::Erased { call });
     entries.push(destroying(ledger, &state, erased.with(reason), &stream.events)?);
     let mut recorded = Vec::new();

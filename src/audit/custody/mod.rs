@@ -9,11 +9,13 @@ mod replay;
 pub mod retention;
 pub mod rotation;
 pub mod scrub;
+mod side_tables;
 pub mod subject;
+pub mod undone;
 
 use std::{sync::Arc, time::Duration};
 
-use countersign_aggregates::Period;
+use countersign_aggregates::{Period, Time};
 use indicatif::ProgressBar;
 use tokio::time::sleep;
 
@@ -24,6 +26,7 @@ const FIRST_SCRUB_AFTER: Duration = Duration::from_secs(5);
 const BETWEEN_SCRUBS: Duration = Duration::from_secs(6 * 60 * 60);
 const AFTER_A_FAILED_SCRUB: Duration = Duration::from_secs(5 * 60);
 const BETWEEN_RETENTION_PASSES: Period = Period::hours(1);
+const BETWEEN_UNDONE_ERASURES: Period = Period::minutes(1);
 
 /// The work that a running server does in the background.
 pub async fn keep_forever(config: Arc<Config>, ledger: Ledger) {
@@ -32,7 +35,12 @@ pub async fn keep_forever(config: Arc<Config>, ledger: Ledger) {
             retain_forever(&ledger, retention).await;
         }
     };
-    tokio::join!(scrub_forever(&ledger), forget_erased_forever(&ledger), retain);
+    tokio::join!(
+        scrub_forever(&ledger),
+        forget_erased_forever(&ledger),
+        repeat_erasures_forever(&ledger),
+        retain
+    );
 }
 
 async fn scrub_forever(ledger: &Ledger) {
@@ -63,15 +71,37 @@ async fn forget_erased_forever(ledger: &Ledger) {
     }
 }
 
+async fn repeat_erasures_forever(ledger: &Ledger) {
+    let mut due = ledger.now();
+    loop {
+        wait_until(ledger, due).await;
+        due = ledger.now() + BETWEEN_UNDONE_ERASURES;
+        match undone::repeat_all(ledger).await {
+            Ok(tried) => {
+                for (id, _) in tried.iter().filter(|(_, repeated)| repeated.is_ok()) {
+                    tracing::info!("repeated the erasure of {id}, which a restore had undone");
+                }
+            }
+            Err(fault) => tracing::warn!("undone erasures were not looked for: {fault}"),
+        }
+    }
+}
+
 async fn retain_forever(ledger: &Ledger, retention: Period) {
     let mut due = ledger.now();
     loop {
-        sleep(TICK).await;
-        if ledger.now() >= due {
-            due = ledger.now() + BETWEEN_RETENTION_PASSES;
-            if let Err(fault) = retention::enforce(ledger, retention).await {
-                tracing::warn!("retention was not enforced: {fault}");
-            }
+        wait_until(ledger, due).await;
+        due = ledger.now() + BETWEEN_RETENTION_PASSES;
+        if let Err(fault) = retention::enforce(ledger, retention).await {
+            tracing::warn!("retention was not enforced: {fault}");
         }
+    }
+}
+
+/// By the ledger's clock, and for at least one tick.
+async fn wait_until(ledger: &Ledger, due: Time) {
+    sleep(TICK).await;
+    while ledger.now() < due {
+        sleep(TICK).await;
     }
 }

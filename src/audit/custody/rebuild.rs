@@ -6,6 +6,7 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use super::{
     contents::{self, Erasures},
     replay::{BY_INDEX, GROUPS_AT_ONCE, Replay, Stretch},
+    side_tables,
 };
 use crate::ledger::{Fault, Ledger, store};
 
@@ -27,13 +28,7 @@ pub async fn run(ledger: &Ledger, progress: &ProgressBar) -> Result<u64, Fault> 
     let orphans = "DELETE FROM execution_state AS execution
         WHERE NOT EXISTS (SELECT FROM review_queue WHERE proposal = execution.proposal)";
     sqlx::query(orphans).execute(ledger.pool()).await?;
-    let docs = sqlx::query("DELETE FROM docs_copies WHERE repository = ANY ($1)");
-    docs.bind(contents::changed_docs(ledger).await?).execute(ledger.pool()).await?;
-    // Servers fetch, store and index the docs again when they find another commit here.
-    sqlx::query("UPDATE docs_copies SET commit = ''").execute(ledger.pool()).await?;
-    // Servers make these again too.
-    sqlx::query("DELETE FROM search_summaries").execute(ledger.pool()).await?;
-    ledger.save_snapshot().await?;
+    side_tables::mend(ledger).await?;
     Ok(replay.state.size)
 }
 

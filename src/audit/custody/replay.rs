@@ -11,8 +11,9 @@ use countersign_projections::{ExecutionRow, QueueRow, Rows, TrailRow};
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
 
 use crate::{
+    audit::stored::verified_bundle,
     ledger::{Fault, Ledger, store},
-    proof::{chain::Chain, tiles::WIDTH},
+    proof::{chain::Chain, leaf, tiles::WIDTH},
 };
 
 const STRETCH_EVENTS: u64 = 4 * WIDTH as u64;
@@ -42,19 +43,18 @@ pub struct Stretch {
 impl Replay {
     /// Nothing once it has reached the end of the chain.
     pub async fn next(&mut self, ledger: &Ledger, chain: &Chain) -> Result<Option<Stretch>, Fault> {
-        let end = chain.size().min(self.state.size + STRETCH_EVENTS);
-        let range = self.state.size as i64..end as i64;
-        if range.is_empty() {
+        let (first, end) = (self.state.size, chain.size().min(self.state.size + STRETCH_EVENTS));
+        if first == end {
             return Ok(None);
         }
-        let read = "SELECT index, entry FROM events WHERE index >= $1 AND index < $2";
-        let read = sqlx::query_as(read).bind(range.start).bind(range.end);
-        let events = ledger.verified(chain, read.fetch_all(ledger.pool()).await?).await?;
-        let mut rows = Rows::default();
-        for event in &events {
-            if event.index != self.state.size {
-                break;
+        let (mut events, mut rows) = (Vec::new(), Rows::default());
+        for index in (first - first % WIDTH as u64..end).step_by(WIDTH) {
+            for (index, entry) in (index..end).zip(verified_bundle(ledger, chain, index).await?) {
+                let leaf = leaf::parse(&entry).map_err(Fault::unavailable)?;
+                events.extend((index >= first).then_some(leaf.event));
             }
+        }
+        for event in &events {
             self.state.apply(event);
             rows.trail.push(TrailRow::of(event));
             if let Some(group) = self.settled.take().filter(|group| group.id != event.stream) {
@@ -63,10 +63,7 @@ impl Replay {
             let group = self.state.groups.get(event.stream);
             self.settled = group.filter(|group| group.unsettled().is_none()).cloned();
         }
-        if self.state.size < end {
-            return Err(Fault::Damaged(format!("event {} is missing", self.state.size)));
-        }
-        Ok(Some(Stretch { range, events, rows }))
+        Ok(Some(Stretch { range: first as i64..end as i64, events, rows }))
     }
 
     pub fn live_groups(&self) -> Vec<Id> {

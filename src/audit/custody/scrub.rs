@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     contents,
     replay::{BY_INDEX, GROUPS_AT_ONCE, Replay, Stretch},
+    side_tables,
 };
 use crate::ledger::{Fault, Ledger};
 
@@ -15,6 +16,9 @@ use crate::ledger::{Fault, Ledger};
 const REPORTED_MAX: u64 = 100;
 /// A gentle scrub rests for this many times as long as it has worked.
 const REST_PER_WORK: u32 = 50;
+/// It rests again while the ledger grows faster than this, but not for ever.
+const BUSY_EVENTS_PER_SECOND: u128 = 100;
+const RESTS_WHEN_BUSY_MAX: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
@@ -48,9 +52,11 @@ pub async fn run(
     let (replay, working_since) = (Replay::default(), Instant::now());
     let mut scrub = Scrub { ledger, pace, report, replay, findings: 0, working_since };
     // Nothing after a changed event can be replayed.
-    if let Err(fault) = scrub.everything(progress).await {
-        scrub.found([contents::cause(fault)?]);
-    }
+    let replayed = scrub.the_log(progress).await;
+    scrub.found(replayed.err().map(contents::cause).transpose()?);
+    scrub.outside_the_log().await?;
+    let checked = scrub.side_tables().await;
+    scrub.found(checked.err().map(contents::cause).transpose()?);
     if scrub.findings > REPORTED_MAX {
         report(&format!("and so in {} more places", scrub.findings - REPORTED_MAX));
     }
@@ -58,10 +64,7 @@ pub async fn run(
 }
 
 impl Scrub<'_> {
-    async fn everything(&mut self, progress: &ProgressBar) -> Result<(), Fault> {
-        self.outside_the_log().await?;
-        self.sealed_copies().await?;
-        self.rest().await;
+    async fn the_log(&mut self, progress: &ProgressBar) -> Result<(), Fault> {
         let chain = self.ledger.sync().await?;
         progress.set_length(chain.size());
         while let Some(stretch) = self.replay.next(self.ledger, &chain).await? {
@@ -69,11 +72,11 @@ impl Scrub<'_> {
             self.found(wrong.into_iter().map(describe));
             self.found(contents::damage(self.ledger, &chain, &stretch).await?);
             progress.set_position(self.replay.state.size);
-            self.rest().await;
+            self.rest().await?;
         }
         for groups in self.replay.live_groups().chunks(GROUPS_AT_ONCE) {
             self.live_groups(groups).await?;
-            self.rest().await;
+            self.rest().await?;
         }
         Ok(())
     }
@@ -119,18 +122,15 @@ impl Scrub<'_> {
         Ok(())
     }
 
-    async fn sealed_copies(&mut self) -> Result<(), Fault> {
-        let newest = "SELECT wrapped_key, sealed FROM snapshots ORDER BY size DESC LIMIT 1";
-        let snapshot: Option<(Vec<u8>, Vec<u8>)> =
-            sqlx::query_as(newest).fetch_optional(self.ledger.pool()).await?;
-        let ledger = self.ledger.clone();
-        let fails =
-            move || snapshot.is_some_and(|(key, it)| ledger.keys().open(&key, &it).is_err());
-        if tokio::task::spawn_blocking(fails).await.map_err(Fault::unavailable)? {
-            self.found(["the snapshot does not decrypt".to_owned()]);
+    async fn side_tables(&mut self) -> Result<(), Fault> {
+        self.found(side_tables::damage(self.ledger).await?);
+        let mut next = Some(i64::MIN);
+        while let Some(first) = next {
+            self.rest().await?;
+            let damage;
+            (damage, next) = side_tables::summaries(self.ledger, first).await?;
+            self.found(damage);
         }
-        let changed = contents::changed_docs(self.ledger).await?;
-        self.found(changed.iter().map(|it| format!("the stored docs of {it:?} were changed")));
         Ok(())
     }
 
@@ -143,12 +143,21 @@ impl Scrub<'_> {
         }
     }
 
-    /// On a busy server the work takes longer, and so does the rest.
-    async fn rest(&mut self) {
-        if self.pace == Pace::Gentle {
-            sleep(self.working_since.elapsed() * REST_PER_WORK).await;
-            self.working_since = Instant::now();
+    async fn rest(&mut self) -> Result<(), Fault> {
+        if self.pace == Pace::Full {
+            return Ok(());
         }
+        let rest = self.working_since.elapsed() * REST_PER_WORK;
+        for _ in 0..RESTS_WHEN_BUSY_MAX {
+            let before = self.ledger.head()?.size();
+            sleep(rest).await;
+            let recorded = self.ledger.head()?.size() - before;
+            if u128::from(recorded) * 1000 <= BUSY_EVENTS_PER_SECOND * rest.as_millis() {
+                break;
+            }
+        }
+        self.working_since = Instant::now();
+        Ok(())
     }
 }
 

@@ -32,21 +32,31 @@ impl Subject {
             Self::Read(id) => (*id, "read"),
             Self::Person(name) => (person_named(ledger, chain, name).await?, "account"),
         };
-        let events = ledger.streams(chain, &[id]).await?.remove(&id).unwrap_or_default();
-        let stream = Stream { id, events };
-        stream.require_whole(chain)?;
-        let found = stream.events.iter().any(|event| match (self, &event.change) {
-            (Self::Proposal(id), Change::Group(GroupChange::Proposed(it))) => it.id == *id,
-            (Self::Group(_), Change::Group(_))
-            | (Self::Read(_), Change::Read(_))
-            | (Self::Person(_), Change::Account(_)) => true,
+        let stream = Stream::read(ledger, chain, id).await?;
+        let found = match (self, stream.events.first().map(|event| &event.change)) {
+            (Self::Proposal(id), _) => stream.proposes(*id),
+            (Self::Group(_), Some(Change::Group(_)))
+            | (Self::Read(_), Some(Change::Read(_)))
+            | (Self::Person(_), Some(Change::Account(_))) => true,
             _ => false,
-        });
+        };
         Ok(found.then_some(stream).ok_or(Refusal::NotFound(what))?)
     }
 }
 
 impl Stream {
+    pub async fn read(ledger: &Ledger, chain: &Chain, id: Id) -> Result<Self, Fault> {
+        let events = ledger.streams(chain, &[id]).await?.remove(&id).unwrap_or_default();
+        let stream = Self { id, events };
+        stream.require_whole(chain).map(|()| stream)
+    }
+
+    pub fn proposes(&self, proposal: Id) -> bool {
+        let mut changes = self.events.iter().map(|event| &event.change);
+        changes
+            .any(|it| matches!(it, Change::Group(GroupChange::Proposed(it)) if it.id == proposal))
+    }
+
     /// The audit trail lists a stream's events, and could leave some out.
     pub fn require_whole(&self, chain: &Chain) -> Result<(), Fault> {
         let versions = self.events.iter().map(|it| it.version).filter(|version| *version > 0);

@@ -5,7 +5,7 @@ use countersign_aggregates::Hash;
 use serde::{Deserialize, Serialize};
 
 use super::Remote;
-use crate::{audit::log::Live, config, ledger::Ledger};
+use crate::{audit::stored::root_at, config, ledger::Ledger};
 
 const ANSWER_BYTES_MAX: usize = 4096;
 
@@ -29,7 +29,7 @@ impl Archive {
         ensure!(status.is_success(), "it answered {status}");
         let Holding { size, root } =
             serde_json::from_slice(&body).ok().context("its answer is not a size and a root")?;
-        let ours = Live::now(ledger).await?.root_at(size).await?;
+        let ours = root_at(ledger, &*ledger.sync().await?, size).await?;
         ensure!(ours == Some(root), "it holds {size} events of another history");
         Ok(size)
     }

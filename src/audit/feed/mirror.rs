@@ -18,16 +18,11 @@ use crate::{
         Error, Finding, Log, Result,
         error::in_file,
         export::Output,
-        log::{CHECKPOINT, Folder, Source},
+        log::{CHECKPOINT, FILE_BYTES_MAX, Folder, Source},
         verify,
     },
     ledger::Fault,
-    proof::{
-        chain::Chain,
-        checkpoint::Checkpoint,
-        note::VerifierKey,
-        tiles::{ENTRY_BYTES_MAX, Tile, WIDTH},
-    },
+    proof::{chain::Chain, checkpoint::Checkpoint, note::VerifierKey, tiles::Tile},
 };
 
 /// Where a server has its log, under its origin.
@@ -36,7 +31,6 @@ const FEED_PATH: &str = "audit/log";
 const INCOMING: &str = ".incoming";
 /// The checkpoint that raised an alarm, kept as evidence.
 const CONFLICTING: &str = "conflicting-checkpoint";
-const FILE_BYTES_MAX: usize = WIDTH * (ENTRY_BYTES_MAX + 2);
 const WAITS_FOR_RATE_LIMIT: usize = 10;
 
 pub struct Feed {

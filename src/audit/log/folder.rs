@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The size of the fullest bundle. Only a file of contents can be larger.
-const FILE_BYTES_MAX: usize = WIDTH * (ENTRY_BYTES_MAX + 2);
+pub const FILE_BYTES_MAX: usize = WIDTH * (ENTRY_BYTES_MAX + 2);
 
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);

@@ -2,26 +2,24 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use countersign_aggregates::{Actor, Event, Hash, control, custody::CustodyChange};
+use countersign_aggregates::{Actor, Event, control, custody::CustodyChange};
 use tokio::runtime::Handle;
 
 use super::{
-    CHECKPOINT, Source,
+    Source,
     contents::{Item, Sink},
 };
 use crate::{
-    audit::Result,
-    audit::custody::contents::Erasures,
-    ledger::{self, Entry, Fault, Ledger, store},
+    audit::{Result, custody::contents::Erasures, stored::verified_bundle},
+    ledger::{self, Entry, Fault, Ledger},
     proof::{
         chain::Chain,
-        tiles::{self, Tile, WIDTH},
-        tree::leaf_hash,
+        tiles::{self, Tile},
     },
 };
 
-/// A result can be large, so a bundle's contents are not all held at once.
-const CONTENTS_AT_ONCE: usize = 64;
+/// A result can be many megabytes, so contents are read in batches of about this size.
+const BATCH_BYTES_MAX: i64 = 4 << 20;
 
 /// The ledger at one size.
 #[derive(Clone)]
@@ -45,26 +43,13 @@ impl Live {
         Ok(Self { ledger: ledger.clone(), chain: ledger.sync().await?, runtime: Handle::current() })
     }
 
-    /// The checkpoint, or a tile or bundle of this or any smaller size, by its path in an export.
-    pub async fn file(&self, path: &str) -> Result<Option<Vec<u8>>, Fault> {
-        if path == CHECKPOINT {
-            return Ok(Some(self.ledger.sign_checkpoint(&self.chain)?.into()));
-        }
+    /// A tile or a bundle of this or any smaller size, by its path in an export.
+    pub async fn tile_named(&self, path: &str) -> Result<Option<Vec<u8>>, Fault> {
         match Tile::named(path).filter(|tile| tile.is_within(self.chain.size())) {
             Some(tile) if tile.path() == path => self.read_tile(tile).await.map(Some),
             Some(tile) => self.read_bundle(tile).await.map(Some),
             None => Ok(None),
         }
-    }
-
-    /// The root that the tree had at `size`, if it has been that large.
-    pub async fn root_at(&self, size: u64) -> Result<Option<Hash>, Fault> {
-        if size > self.chain.size() {
-            return Ok(None);
-        }
-        let bundle = size.saturating_sub(1) / WIDTH as u64;
-        let leaves = self.ledger.leaves(&self.chain, bundle).await?;
-        Ok(self.chain.tree.root_at(size, Some((bundle, &leaves))))
     }
 
     /// For a thread that may block.
@@ -82,17 +67,27 @@ impl Live {
     }
 
     async fn read_bundle(&self, tile: Tile) -> Result<Vec<u8>, Fault> {
-        let whole = Tile::with_leaf(tile.positions().start, self.chain.size()).positions();
-        let entries = store::entries(self.ledger.pool(), whole.clone()).await?;
-        let leaves: Vec<_> = entries.iter().map(|entry| leaf_hash(entry)).collect();
-        let tree = &self.chain.tree;
-        if tree.leaves_in_memory(tile.index) != Some(&leaves)
-            && !tree.vouches_for(tile.index, &leaves)
-        {
-            let (first, last) = (whole.start, whole.end - 1);
-            return Err(Fault::Damaged(format!("one of events {first} to {last} was changed")));
-        }
+        let entries = verified_bundle(&self.ledger, &self.chain, tile.positions().start).await?;
         tiles::encode_bundle(entries.iter().take(tile.width)).map_err(Fault::unavailable)
+    }
+
+    /// Cuts these events into runs whose contents can be held at once.
+    pub(in crate::audit) async fn batches<'a>(
+        &self,
+        events: &'a [&'a Event],
+    ) -> Result<Vec<&'a [&'a Event]>, Fault> {
+        let indexes: Vec<_> = events.iter().map(|event| event.index as i64).collect();
+        let sizes =
+            "SELECT index, octet_length(sealed)::bigint FROM contents WHERE index = ANY ($1)";
+        let sizes = sqlx::query_as(sizes).bind(indexes).fetch_all(self.ledger.pool()).await?;
+        let (sizes, mut bytes) = (HashMap::<i64, i64>::from_iter(sizes), 0);
+        let size = |event: &Event| sizes.get(&(event.index as i64)).copied().unwrap_or(0);
+        let runs = events.chunk_by(|last, next| {
+            let fits = bytes + size(last) + size(next) <= BATCH_BYTES_MAX;
+            bytes = if fits { bytes + size(last) } else { 0 };
+            fits
+        });
+        Ok(runs.collect())
     }
 
     /// The items of those of these events that have contents or an erasure.
@@ -127,7 +122,7 @@ impl Source for Live {
     }
 
     fn contents(&self, _: Tile, events: &[&Event], sink: Sink) -> Result<()> {
-        for events in events.chunks(CONTENTS_AT_ONCE) {
+        for events in self.wait(self.batches(events))? {
             let mut items = self.wait(self.items(events))?;
             let mut found = events.iter().filter_map(|event| items.remove_entry(&event.index));
             found.try_for_each(|(index, item)| sink(index, item))?;

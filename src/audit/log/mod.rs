@@ -6,7 +6,7 @@ mod live;
 mod lookup;
 
 use countersign_aggregates::{Actor, Event, Hash, Refusal};
-pub use folder::Folder;
+pub use folder::{FILE_BYTES_MAX, Folder};
 use indicatif::ProgressBar;
 pub use live::Live;
 use tokio_util::sync::CancellationToken;

@@ -10,7 +10,7 @@ mod evidence;
 mod indexer;
 mod item;
 mod query;
-mod summary;
+pub(super) mod summary;
 mod totals;
 
 use std::ops::Range;

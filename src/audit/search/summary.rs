@@ -21,7 +21,7 @@ const MARK: &[u8] = b"\0summary 1\n";
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     /// The tree's root at the block's end, which ties the summary to one place in one history.
-    root: Hash,
+    pub root: Hash,
     /// What [`progress_left`] gave for the block.
     pub unsettled: u32,
     pub totals: Totals,
@@ -40,7 +40,7 @@ pub fn progress_left(state: &State) -> HashMap<u64, u32> {
     left
 }
 
-fn root_after(chain: &Chain, block: u64) -> Option<Hash> {
+pub fn root_after(chain: &Chain, block: u64) -> Option<Hash> {
     chain.tree.root_at((block + 1) * BLOCK_EVENTS, None)
 }
 
@@ -112,7 +112,7 @@ impl Summary {
         Ok([MARK, &json, b"\n", &self.filter.0].concat())
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
         let mut parts = bytes.strip_prefix(MARK)?.splitn(2, |byte| *byte == b'\n');
         let summary = serde_json::from_slice(parts.next()?).ok()?;
         Some(Self { filter: Bloom(parts.next()?.to_vec()), ..summary })

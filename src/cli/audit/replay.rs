@@ -44,7 +44,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     say_past(&past)?;
     say("\nExecutions:")?;
     for proposal in all.read()? {
-        Some(proposal?).filter(|it| it.attempt.is_some()).iter().try_for_each(say_proposal)?;
+        let proposal = proposal?;
+        if proposal.attempt.is_some() {
+            say_proposal(&proposal)?;
+        }
     }
     Ok(())
 }

@@ -7,7 +7,10 @@ use countersign_aggregates::{Change, custody::CustodyChange};
 
 use super::{erase::held, progress_bar};
 use crate::{
-    audit::custody::backup::{self, Backup},
+    audit::custody::{
+        backup::{self, Backup},
+        undone,
+    },
     cli::{
         home::{Home, with_ledger},
         say,
@@ -36,18 +39,20 @@ pub async fn restore(config: &Path, file: &Path) -> anyhow::Result<()> {
         let restored =
             backup.restore(&home.location, &progress_bar()).await.with_context(failed)?;
         say(format_args!("Restored {} events.", restored.events))?;
-        for event in restored.undone {
-            let (what, id) = match event.change {
-                Change::Custody(CustodyChange::Erased { call }) => ("erasure of", call),
-                Change::Custody(CustodyChange::HoldPlaced) => ("hold on", None),
-                Change::Custody(CustodyChange::HoldLifted) => ("lifting of the hold on", None),
-                _ => continue,
-            };
-            let id = held(id.unwrap_or(event.stream));
-            say(format_args!("This undid the {what} {id}, made at {}. Repeat it.", event.time))?;
+        for event in restored.holds {
+            let lifted = event.change == Change::Custody(CustodyChange::HoldLifted);
+            let (what, id) =
+                (if lifted { "lifting of the hold" } else { "hold" }, held(event.stream));
+            say(format_args!("This undid the {what} on {id}, made at {}. Repeat it.", event.time))?;
+        }
+        for id in restored.erasures.iter().map(|erasure| erasure.subject()) {
+            say(format_args!("This undid the erasure of {id}, which will be repeated."))?;
         }
         match Ledger::open(&home.location, Clock::default()).await {
-            Ok(_) => say("The anchor has seen nothing later. Start the servers."),
+            Ok(ledger) => {
+                repeat_erasures(&ledger).await?;
+                say("The anchor has seen nothing later. Start the servers.")
+            }
             Err(error) => say(format_args!("No server will run yet, because {error:#}")),
         }
     });
@@ -60,15 +65,20 @@ pub async fn recover(config: &Path, reason: &str) -> anyhow::Result<()> {
     let recovered = Home::find(&config).await?.visit(async |home| {
         let recovery =
             Ledger::recover(&home.location, &Clock::default(), &reason, &projects).await?;
-        let key = home.open(Clock::default()).await?.verifier_key()?;
+        let ledger = home.open(Clock::default()).await?;
+        let key = ledger.verifier_key()?;
         say(format_args!("Opened the epoch {}. {}", recovery.origin, loss(&recovery)))?;
         let ended = if recovery.events_lost { "unknown" } else { "void, or unknown if being sent" };
         say(format_args!(
             "Open groups: {}. Their proposals are now {ended}.",
             recovery.groups_ended
         ))?;
+        repeat_erasures(&ledger).await?;
         if recovery.events_lost {
-            say("Repeat any later erasure, hold, change of policy or removal of an account.")?;
+            say(
+                "Repeat any later hold, change of policy or removal of an account, and any erasure \
+                 that is not named above.",
+            )?;
         }
         say(format_args!(
             "Every session and token has ended, and writes are stopped until an administrator \
@@ -76,6 +86,13 @@ pub async fn recover(config: &Path, reason: &str) -> anyhow::Result<()> {
         ))
     });
     recovered.await
+}
+
+async fn repeat_erasures(ledger: &Ledger) -> anyhow::Result<()> {
+    undone::repeat_all(ledger).await?.into_iter().try_for_each(|(id, repeated)| match repeated {
+        Ok(index) => say(format_args!("Erased {id} again, by event {index}.")),
+        Err(why) => say(format_args!("A server will erase {id} again as soon as it can. {why}")),
+    })
 }
 
 fn loss(&Recovery { found, anchored, events_lost, .. }: &Recovery) -> String {

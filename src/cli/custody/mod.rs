@@ -6,10 +6,9 @@ mod rotate;
 
 use std::path::{Path, PathBuf};
 
-use super::audit::progress_bar;
 use anyhow::ensure;
 
-use super::{home::with_ledger, say};
+use super::{audit::progress_bar, home::with_ledger, say};
 use crate::audit::custody::{rebuild, scrub};
 
 #[derive(clap::Subcommand)]

@@ -16,7 +16,7 @@ use crate::{
     },
     gateway::Gateway,
     identity::Caller,
-    notify::cosigned_checkpoints,
+    notify::cosigned_by,
 };
 
 const TEXT: [(axum::http::HeaderName, &str); 1] = [(CONTENT_TYPE, "text/plain; charset=utf-8")];
@@ -57,15 +57,16 @@ async fn checkpoint(
     Readable(live): Readable,
 ) -> Result<Response, Problem> {
     let note = gateway.ledger.sign_checkpoint(&live.chain)?;
-    let stored = cosigned_checkpoints(&gateway.ledger).await?.concat();
-    let witnesses = gateway.config.audit.witnesses.iter();
-    let lines: String =
-        witnesses.filter_map(|it| witness::cosignature(&note, &stored, &it.key.0)).collect();
+    let mut lines = String::new();
+    for settings in &gateway.config.audit.witnesses {
+        let newest = cosigned_by(&gateway.ledger, settings).await?.unwrap_or_default();
+        lines.extend(witness::cosignature(&note, &newest, &settings.key.0));
+    }
     Ok((TEXT, note + &lines).into_response())
 }
 
 async fn tile(Readable(live): Readable, Path(path): Path<String>) -> Result<Response, Problem> {
-    let bytes = live.file(&format!("tile/{path}")).await?.ok_or(Refusal::NotFound("tile"))?;
+    let bytes = live.tile_named(&format!("tile/{path}")).await?.ok_or(Refusal::NotFound("tile"))?;
     let forever = "private, max-age=31536000, immutable";
     Ok(([("cache-control", forever)], bytes).into_response())
 }
@@ -76,9 +77,10 @@ async fn cosigned(
     _: Readable,
     Path(name): Path<String>,
 ) -> Result<Response, Problem> {
-    let mut keys = gateway.config.audit.witnesses.iter().map(|witness| &witness.key.0);
-    let key = keys.find(|key| key.name() == name).ok_or(Refusal::NotFound("witness"))?;
-    let stored = cosigned_checkpoints(&gateway.ledger).await?;
-    let note = stored.into_iter().find(|note| witness::has_cosigned(key, note));
+    let found = gateway.config.audit.witnesses.iter().find(|it| it.key.0.name() == name);
+    let settings = found.ok_or(Refusal::NotFound("witness"))?;
+    // The file may have given the witness another key since.
+    let note = cosigned_by(&gateway.ledger, settings).await?;
+    let note = note.filter(|note| witness::has_cosigned(&settings.key.0, note));
     Ok((TEXT, note.ok_or(Refusal::NotFound("cosigned checkpoint"))?).into_response())
 }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use countersign::proof::leaf;
 use countersign_aggregates::{
-    Actor, Change, Event, Hash,
+    Actor, Change, Event, Hash, Time,
     account::{AccountChange, SignInMethod},
     group::GroupChange,
 };
@@ -25,6 +25,16 @@ use crate::support::{
 /// proposals, and `kept` is a copy of the contents from before the erasure.
 const LIES: &[(&str, &str)] = &[
     ("UPDATE docs_copies SET sealed = 'x' || sealed; DELETE FROM docs_search", "the stored docs"),
+    ("DELETE FROM docs_search", "or their index"),
+    ("UPDATE docs_search SET words = 'zebra'", "or their index"),
+    ("INSERT INTO docs_search VALUES ('acme/quota', 'docs/api/wipe.yaml.md', 'quota')", "or their index"),
+    ("INSERT INTO docs_search VALUES ('acme/other', 'docs/api/wipe.yaml.md', 'quota')", "acme/other"),
+    ("UPDATE docs_copies SET mac = NULL; UPDATE docs_search SET words = ''", "or their index"),
+    ("UPDATE agent_polls SET time_ms = 9e15", "agent_polls says of $open"),
+    ("UPDATE agent_polls SET time_ms = 0, mac = NULL", "agent_polls says of $open"),
+    ("INSERT INTO agent_polls SELECT '$revoked', time_ms, mac FROM agent_polls
+         WHERE group_id = '$open'", "agent_polls says of $revoked"),
+    ("INSERT INTO undone_erasures VALUES ('$done')", "undone_erasures has a row"),
     ("UPDATE review_queue SET status = 'approved'", "review_queue does not say of $revoked"),
     ("UPDATE review_queue SET group_id = '$done'", "review_queue does not say of $open"),
     ("DELETE FROM review_queue WHERE proposal = '$revoked'", "review_queue does not say of $revoked"),
@@ -77,6 +87,7 @@ struct Scene {
     agent: Agent,
     signed_out: Person,
     revoked_agent: Agent,
+    began: Time,
     /// By name, with what was shown of each before any lie.
     proposals: Vec<(&'static str, Value, Value)>,
 }
@@ -90,7 +101,7 @@ impl Scene {
         let quota = Quota::start().await;
         let rule = "approval: {run: on_resume, operation_id_argument: /note}";
         let world = World::start(&quota.config_with_rule(rule)).await;
-        let (alice, agent) = world.alice().await;
+        let (began, (alice, agent)) = (world.clock.now(), world.alice().await);
         let done = agent.call("prepare_call", with_operation_id()).await;
         let propose = async |name: &str| {
             let params = json!({"project": name, "limit": 1, "note": name});
@@ -124,16 +135,23 @@ impl Scene {
             let shown = alice.detail(&it).await;
             proposals.push((name, it, shown));
         }
-        Self { quota, world, alice, agent, signed_out, revoked_agent, proposals }
+        Self { quota, world, alice, agent, signed_out, revoked_agent, began, proposals }
     }
 
     fn fill(&self, text: &str) -> String {
         self.proposals.iter().fold(text.into(), |text, (name, it, _)| text.replace(name, id(it)))
     }
 
+    async fn search(&self) -> String {
+        self.agent.reply("search_docs", json!({"words": "quota"})).await.text
+    }
+
     /// Every answer is the true one, or an error. Nobody gets in, and nothing is sent.
     async fn holds(&self, lie: &str) {
-        for (_, proposal, truth) in &self.proposals {
+        for (name, proposal, truth) in &self.proposals {
+            let asked = self.world.gateway().last_asked(uuid(proposal)).await.unwrap();
+            let since_the_start = |time| (self.began..=self.world.clock.now()).contains(&time);
+            assert!(asked.is_none_or(|it| *name != "$revoked" && since_the_start(it)), "{lie}");
             let shown = self.alice.get(&format!("/api/v1/approvals/{}", id(proposal))).await;
             assert!(shown.json == *truth || shown.status >= 400, "{lie}: {}", shown.text);
             let resumed =
@@ -148,6 +166,7 @@ impl Scene {
             };
             assert!(self.proposals.iter().any(true_one), "{lie}: {item}");
         }
+        assert!(!self.search().await.contains("wipe"), "{lie}");
         self.agent.reply("prepare_call", with_operation_id()).await;
         assert!(self.signed_out.get("/api/v1/approvals").await.status >= 400, "{lie}");
         assert!(self.revoked_agent.reply("list_approvals", json!({})).await.status >= 400, "{lie}");
@@ -173,6 +192,7 @@ async fn lies_about_everything_but_events(server_down: bool) {
     for (lie, report) in LIES {
         scene.tell(lie, report, server_down).await;
         scene.world.cli(&["rebuild"]).await.ok();
+        assert!(scene.search().await.contains("docs/api/quota.yaml.md"), "{lie}");
         scene.world.cli(&["scrub"]).await.ok();
     }
     tamper(&scene.world, "CREATE TABLE genuine AS TABLE contents").await;
@@ -180,11 +200,10 @@ async fn lies_about_everything_but_events(server_down: bool) {
         scene.tell(loss, report, server_down).await;
         tamper(&scene.world, "DELETE FROM contents; INSERT INTO contents TABLE genuine").await;
     }
-    let hints =
-        "INSERT INTO agent_polls VALUES ('$open', 9e15), ('$revoked', 0) ON CONFLICT DO NOTHING;
-        INSERT INTO docs_search VALUES ('acme/quota', 'docs/api/wipe.yaml.md', 'quota')";
-    tamper(&scene.world, &scene.fill(hints)).await;
-    scene.holds(hints).await;
+    let emptied = "DELETE FROM agent_polls; DELETE FROM docs_copies; DELETE FROM docs_search";
+    tamper(&scene.world, emptied).await;
+    assert!(scene.search().await.contains("docs/api/quota.yaml.md"));
+    scene.holds(emptied).await;
     scene.world.stop().await;
     tamper(&scene.world, "DELETE FROM snapshots; INSERT INTO snapshots TABLE old").await;
     scene.world.serve().await;
@@ -229,7 +248,7 @@ async fn lies_about_events(scene: &Scene) -> Vec<String> {
     let session = AccountChange::SignedIn {
         session: new_id(),
         secret: Hash([7; 32]),
-        expires_at: countersign_aggregates::Time::NEVER,
+        expires_at: Time::NEVER,
         method: SignInMethod::Password,
     };
     let events = world.events().await;

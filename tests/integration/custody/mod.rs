@@ -38,7 +38,7 @@ async fn read_quota(agent: &Agent, project: &str) {
 }
 
 /// As the database's owner, whom no trigger stops.
-async fn tamper(world: &World, sql: &str) {
+pub async fn tamper(world: &World, sql: &str) {
     let sql = format!("SET LOCAL session_replication_role = replica; {sql}");
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(&world.database.pool).await.unwrap();
 }

@@ -2,10 +2,10 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
-use countersign_aggregates::{Change, control::ControlChange};
+use countersign_aggregates::{Change, Period, control::ControlChange};
 use serde_json::{Value, json};
 
-use super::{ON_RESUME, audit, key_file, resume_writes, tamper};
+use super::{ON_RESUME, audit, key_file, number, resume_writes, stored, tamper, uuid};
 use crate::support::{
     Reply,
     agent::{Agent, id},
@@ -161,14 +161,52 @@ async fn a_path_pushed_since_the_backup_still_needs_an_administrator() {
 }
 
 #[tokio::test]
-async fn a_restore_names_the_erasures_and_holds_that_it_undoes() {
-    let Sent { mut world, proposal, .. } = sent_after_a_backup().await;
+async fn the_erasures_that_a_restore_undoes_are_repeated_and_its_holds_are_named() {
+    let quota = Quota::start().await;
+    let mut world = World::start(&quota.config("")).await;
+    let ((alice, agent), bob) = (world.alice().await, world.reviewer("bob").await);
+    let (ended, open) = (agent.set_quota("ended", 1).await, agent.set_quota("open", 1).await);
+    bob.decide(&ended, "rejected").await.ok();
+    world.cli(&["backup", "early.backup"]).await.ok();
+    let later = agent.set_quota("later", 1).await;
+    for proposal in [&open, &later] {
+        alice.decide(proposal, "rejected").await.ok();
+    }
     world.stop().await;
-    world.cli(&["erase", "--proposal", id(&proposal), "--reason", "case 41"]).await.ok();
+    for (flag, subject) in [ended.clone(), open.clone(), later]
+        .iter()
+        .map(|it| ("--proposal", id(it)))
+        .chain([("--person", "bob")])
+    {
+        world.cli(&["erase", flag, subject, "--reason", "case 41"]).await.ok();
+    }
     world.cli(&["hold", "place", "--all", "--reason", "case 42"]).await.ok();
-    let said = world.cli(&["restore", "approved.backup"]).await.ok();
-    assert!(said.contains(&format!("undid the erasure of {}", id(&proposal))), "{said}");
+
+    let said = world.cli(&["restore", "early.backup"]).await.ok();
+    assert!(said.contains(&format!("undid the erasure of {}", id(&ended))), "{said}");
     assert!(said.contains("undid the hold on everything"), "{said}");
+    // A second restore finds no erasure in the log that it replaces.
+    world.cli(&["restore", "early.backup"]).await.ok();
+    let said = world.cli(&["recover", "--reason", "the disk failed"]).await.ok();
+    assert!(said.contains(&format!("Erased {} again", id(&ended))), "{said}");
+    assert!(said.contains(&format!("will erase {} again", id(&open))), "{said}");
+    assert_eq!(stored(&world, uuid(&ended)).await, ["erased"]);
+    tamper(&world, "CREATE TABLE kept AS TABLE undone_erasures").await;
+
+    world.serve().await;
+    assert_eq!(Person::try_sign_in(&world.url, "bob", PASSWORD).await.status, 401);
+    let alice = Person::sign_in(&world.url, "alice", PASSWORD).await;
+    alice.investigate(&open, "not_applied").await.ok();
+    // The second time, a row that has served is put back.
+    for rows in ["SELECT", "INSERT INTO undone_erasures TABLE kept"] {
+        tamper(&world, rows).await;
+        world.advance(Period::minutes(1));
+        let waiting = async || number(&world, "SELECT count(*) FROM undone_erasures").await;
+        eventually("none waits", async || waiting().await == 0).await;
+        assert_eq!(stored(&world, uuid(&open)).await, ["erased"]);
+        assert_eq!(world.count("erased").await, 3);
+    }
+    audit(&world, &quota).await;
 }
 
 #[tokio::test]

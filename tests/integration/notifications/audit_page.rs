@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{ADMIN, AUDITOR, assert_usable_at_every_width};
 use crate::{
+    custody::tamper,
     outside::browser::Browser,
     support::{
         agent::id,
@@ -137,6 +138,42 @@ async fn summaries_tell_the_database_nothing_and_go_with_erased_contents() {
     assert_eq!(olga.found("resource=zanzibar").await, (vec![], None));
     let page = olga.submit(&format!("/audit/events/{}", found[0]), &[]).await.text;
     assert!(page.contains("Its contents were erased") && !page.contains("zanzibar"), "{page}");
+}
+
+#[tokio::test]
+async fn a_forged_summary_hides_no_match_and_is_reported() {
+    let mut world = World::start("").await;
+    let ((_, agent), olga) = (world.alice().await, world.person("olga", AUDITOR).await);
+    world.log_reads(&agent, ["zanzibar"]).await;
+    world.log_reads(&agent, 0..2050).await;
+    eventually("both are summarised", async || world.summaries().await.len() == 2).await;
+    let (found, _) = olga.found("resource=zanzibar").await;
+    tamper(&world, "CREATE TABLE genuine AS TABLE search_summaries").await;
+    let second = "SELECT wrapped_key, sealed FROM genuine WHERE block = 1";
+
+    for (lie, block, server_down) in [
+        (format!("UPDATE search_summaries SET (wrapped_key, sealed) = ({second})"), 0, false),
+        (format!("INSERT INTO search_summaries SELECT 7, 0, 0, * FROM ({second}) it"), 7, false),
+        (r"UPDATE search_summaries SET sealed = sealed || '\x00'".into(), 0, true),
+        ("UPDATE search_summaries SET unsettled = 5".into(), 0, true),
+    ] {
+        if server_down {
+            world.stop().await;
+        }
+        let undo = "DELETE FROM search_summaries; INSERT INTO search_summaries TABLE genuine";
+        tamper(&world, &format!("LOCK search_summaries; {undo}; {lie}")).await;
+        let said = world.cli(&["scrub"]).await.refused();
+        assert!(said.contains(&format!("summary of block {block} was changed")), "{lie}: {said}");
+        if server_down {
+            world.serve().await;
+        }
+        assert_eq!(olga.found("resource=zanzibar").await.0, found, "{lie}");
+        assert!(olga.get("/audit").await.text.contains("Reads: 2051"), "{lie}");
+    }
+    world.cli(&["rebuild"]).await.ok();
+    assert_eq!(olga.found("resource=zanzibar").await.0, found);
+    eventually("both are summarised again", async || world.summaries().await.len() == 2).await;
+    world.cli(&["scrub"]).await.ok();
 }
 
 #[tokio::test]

@@ -3,8 +3,11 @@
 use aws_lc_rs::hmac;
 use axum::http::StatusCode;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use countersign::{config::Config, notify::Receivers};
-use countersign_aggregates::{Period, Time};
+use countersign::{config::Config, ledger::Entry, notify::Receivers};
+use countersign_aggregates::{
+    Actor, Hash, Period, Time,
+    control::{self, ControlChange},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -15,6 +18,7 @@ use crate::{
     outside::browser::Browser,
     support::{
         agent::id,
+        eventually,
         quota::{Quota, Request},
         world::{World, free_address},
     },
@@ -26,7 +30,7 @@ fn notifications(settings: &str) -> String {
     format!("admin: {{approvals: {{notifications: {{{settings}}}}}}}\n")
 }
 
-fn webhook(url: &str) -> String {
+pub fn webhook(url: &str) -> String {
     notifications(&format!("url: \"{url}\", secret: \"whsec_{}\"", BASE64_STANDARD.encode(KEY)))
 }
 
@@ -85,7 +89,7 @@ async fn a_receiver_that_was_down_gets_everything_in_order_after_a_restart_of_bo
     assert_eq!(alice.approve(&sent).await, "succeeded");
     alice.decide(&rejected, "rejected").await.ok();
     let failing = async || admin.get("/api/v1/approvals/delivery").await.ok()["failed"] == 1;
-    crate::support::eventually("a delivery fails", failing).await;
+    eventually("a delivery fails", failing).await;
     let standing = admin.standing().await;
     assert_eq!(standing["pending"], 5);
     assert!(!standing.to_string().contains("/hook"), "{standing}");
@@ -112,11 +116,15 @@ async fn failures_back_off_up_to_an_hour_and_show_on_the_page() {
         let next: Time = standing["next_attempt_at"].as_str().unwrap().parse().unwrap();
         next.since(world.clock.now())
     };
-    inbox.at_least(1).await;
-    let many = "UPDATE deliveries SET attempts = 8, retry_ms = NULL WHERE attempts > 0";
-    let pretend = async || sqlx::query(many).execute(&world.database.pool).await.unwrap();
-    crate::support::eventually("it has failed", async || pretend().await.rows_affected() == 1)
-        .await;
+    eventually("it has failed nine times", async || {
+        let standing = admin.standing().await;
+        let failures = standing["failed_attempts"].as_u64().unwrap();
+        if (1..9).contains(&failures) {
+            world.advance(wait_left(&standing));
+        }
+        failures == 9
+    })
+    .await;
     for (attempts, seconds) in [(9, 1280), (10, 2560), (11, 3600)] {
         let wait = wait_left(&admin.await_standing("failed_attempts", attempts).await);
         assert!((Period::seconds(seconds - 100)..=Period::seconds(seconds)).contains(&wait));
@@ -139,7 +147,7 @@ async fn failures_back_off_up_to_an_hour_and_show_on_the_page() {
     *inbox.status.lock() = StatusCode::NO_CONTENT;
     page.click("text=Try again now").await;
     admin.await_standing("pending", 0).await;
-    let attempts = inbox.at_least(5).await;
+    let attempts = inbox.at_least(12).await;
     assert!(
         attempts.iter().all(|it| it.headers["webhook-id"] == attempts[0].headers["webhook-id"])
     );
@@ -181,6 +189,39 @@ async fn slack_hears_once_of_a_group_once_more_as_a_reminder_and_of_alerts() {
         ]
     );
     assert!(texts[0].contains(&format!("<{}/groups/{}|", world.url, id(&group[0]))));
+}
+
+#[tokio::test]
+async fn a_failure_is_forgotten_once_its_message_is_no_longer_owed() {
+    let (quota, inbox) = (Quota::start().await, Inbox::at(free_address()));
+    let slack = notifications(&format!("slack: {{url: \"{}\"}}", inbox.url));
+    let world =
+        World::start(&(slack + &quota.config_with_rule("approval: {pending_ttl: 30m}"))).await;
+    let ((alice, agent), admin) = (world.alice().await, world.person("root", ADMIN).await);
+    let proposal = agent.set_quota("work", 1).await;
+    admin.await_standing("pending", 0).await;
+    *inbox.status.lock() = StatusCode::BAD_GATEWAY;
+    world.advance(Period::minutes(16));
+    admin.await_standing("last_error", "it answered 502 Bad Gateway").await;
+
+    alice.decide(&proposal, "rejected").await.ok();
+    world.advance(Period::minutes(5));
+    assert_eq!(admin.await_standing("failed_attempts", 0).await["last_error"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_tools_name_puts_no_markup_path_or_sentence_in_a_message() {
+    let inbox = Inbox::at(free_address());
+    let world = World::start(&notifications(&format!("slack: {{url: \"{}\"}}", inbox.url))).await;
+    let names = ["<!channel>", "sign in at a.example/login"];
+    let actions = names.map(|name| (name.to_owned(), Hash::default())).into();
+    let drifted = ControlChange::ActionsDrifted { upstream: "files".into(), actions };
+    let entry = Entry::new(Actor::System, control::STREAM, drifted);
+    world.gateway().ledger.record(entry).await.unwrap();
+    assert_eq!(
+        inbox.at_least(1).await[0].json["text"].as_str().unwrap().lines().next(),
+        Some("Suspended: ??channel?, sign?in?at?a.example?login on files")
+    );
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! What leaves the ledger for others: messages, mirrors, witnesses and the audit page.
 
 mod audit_page;
+mod cursors;
 mod inbox;
 mod mail;
 mod messages;

@@ -68,14 +68,16 @@ async fn a_witness_cosigns_one_history_and_only_its_own_key_counts() {
     for reads in [3, 300] {
         grow(reads).await;
         admin.await_standing("pending", 0).await;
-        // The next round has to learn from a 409 what the witness has seen.
-        let forget = sqlx::query("UPDATE deliveries SET next_index = 0");
-        forget.execute(&world.database.pool).await.unwrap();
         for path in ["checkpoint".into(), format!("cosigned/{NAME}")] {
             let note = auditor.get(&format!("/audit/log/{path}")).await.text;
             assert_eq!(Checkpoint::open(&note, &log).unwrap().size, witness.lock().size);
             assert_eq!(Note::parse(&note).unwrap().cosigned_at(&public), Ok(1_800_000_000));
             assert!(!note.contains("another.example"), "{note}");
+        }
+        // The next round has to learn from a 409 what the witness has seen.
+        if reads == 3 {
+            let mut witness = witness.lock();
+            (witness.size, witness.root) = (0, tree::root(&[]));
         }
     }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     Export,
-    scene::{Scene, erase_stream, id_of, pad, rotate_key},
+    scene::{Scene, erase_stream, id_of, pad, pad_with, rotate_key},
 };
 use crate::support::{quota::Quota, world::World};
 
@@ -120,7 +120,7 @@ async fn a_repeated_export_adds_only_what_is_new() {
     assert_eq!(names.len(), 7, "{names:?}");
     for name in names {
         assert_eq!(
-            live.file(&name).await.unwrap(),
+            live.tile_named(&name).await.unwrap(),
             fs::read(export.dir.join(&name)).ok(),
             "{name}"
         );
@@ -133,7 +133,7 @@ async fn a_repeated_export_adds_only_what_is_new() {
         "tile/1/000.p/3",
         "tile/../checkpoint",
     ] {
-        assert_eq!(live.file(name).await.unwrap(), None, "{name}");
+        assert_eq!(live.tile_named(name).await.unwrap(), None, "{name}");
     }
     flip(&export.dir.join("tile/1/000.p/2"), 40);
     assert_eq!(export.finding(&[]).await, (None, "bad_file".into()));
@@ -224,4 +224,15 @@ async fn any_key_of_the_log_serves_after_a_rotation_and_a_recovery() {
         let verdict = Export { dir: receipt.clone(), ..export }.json("verify", &[]).await;
         assert_eq!(says(&verdict, "not_checked", "Your key was retired"), retired, "{verdict}");
     }
+}
+
+#[tokio::test]
+async fn contents_too_large_for_one_batch_are_all_exported() {
+    let Scene { world, .. } = Scene::play().await;
+    for letter in ["x", "y", "z"] {
+        pad_with(&world, 1, &letter.repeat(3 << 19)).await;
+    }
+    let export = world.export("large", &["--with-contents"]).await;
+    export.json("verify", &[]).await;
+    assert!(["x", "y", "z"].iter().all(|letter| export.holds(&letter.repeat(1000))));
 }

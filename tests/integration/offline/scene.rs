@@ -116,13 +116,17 @@ pub async fn newest_session(world: &World) -> Actor {
 
 /// Logs reads by the newest agent, to fill tiles.
 pub async fn pad(world: &World, reads: usize) {
+    pad_with(world, reads, "padding").await;
+}
+
+pub async fn pad_with(world: &World, reads: usize, project: &str) {
     let ledger = &world.gateway().ledger;
     let head = ledger.sync().await.unwrap();
     let actor = head.state.accounts.tokens(ledger.now()).last().unwrap().actor();
     let scopes = Scopes::one("read:acme/quota");
     let read = Read { upstream: "acme/quota".into(), action: "quota.get".into(), scopes };
     let entry = |_| {
-        let contents = ledger.seal(&json!({"arguments": {"project": "padding"}})).unwrap();
+        let contents = ledger.seal(&json!({"arguments": {"project": project}})).unwrap();
         Entry::new(actor, new_id(), read.clone()).with(contents)
     };
     let decisions = ledger.record_all((0..reads).map(entry).collect()).await.unwrap();

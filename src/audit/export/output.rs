@@ -1,4 +1,4 @@
-//! Writes a log into a folder. The checkpoint comes last, so an export that was cut short leaves
+//! An export on disk, to write. The checkpoint comes last, so an export that was cut short leaves
 //! the earlier one whole.
 
 use std::{
@@ -7,72 +7,23 @@ use std::{
     io::{BufWriter, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
     path::Path,
-    sync::Arc,
 };
 
-use countersign_aggregates::{Actor, Change, Id, Refusal, custody::CustodyChange};
-use indicatif::ProgressBar;
+use countersign_aggregates::{Change, Id, Refusal, custody::CustodyChange};
 
-use super::{
-    Result,
-    error::in_file,
-    log::{CHECKPOINT, CONTENTS_CHECKPOINT, Folder, Live, Log, contents::Item},
-};
 use crate::{
-    ledger::Ledger,
+    audit::{
+        Result,
+        error::in_file,
+        log::{CHECKPOINT, Folder, Live, Log, contents::Item},
+        stored::root_at,
+    },
     proof::{
         checkpoint::Checkpoint,
         tiles::{self, Tile, WIDTH},
         tree::leaf_hash,
     },
 };
-
-#[derive(Debug)]
-pub struct Exported {
-    pub size: u64,
-    pub added: u64,
-    /// How many events, from the first, have their contents in the folder.
-    pub with_contents: u64,
-}
-
-/// Adds what is new to the folder, and takes out what has been erased since.
-/// `contents_for` is whoever takes contents out.
-pub async fn export(
-    ledger: &Ledger,
-    dir: &Path,
-    contents_for: Option<Actor>,
-    progress: ProgressBar,
-) -> Result<Exported> {
-    let output = Arc::new(Output::lock(dir)?);
-    let live = Live::now(ledger).await?;
-    let old = output.size_within(CHECKPOINT, &live).await?;
-    let mut with_contents = output.size_within(CONTENTS_CHECKPOINT, &live).await?;
-    let (mut stale, mut contents_note) = (BTreeSet::new(), None);
-    if let Some(actor) = contents_for {
-        let log = Log::live_taken_by(ledger, actor).await?;
-        stale.extend(tiles::bundles_from(with_contents, log.head.size).map(|tile| tile.index));
-        (with_contents, contents_note) = (log.head.size, Some(log.note));
-    }
-    let mut size = old;
-    // An erasure can land while contents are read. The log must then reach that event too.
-    loop {
-        let mut log = Log::live(ledger).await?;
-        (log.contents_size, log.progress) = (with_contents, progress.clone());
-        let (output, stale) = (output.clone(), std::mem::take(&mut stale));
-        let from = std::mem::replace(&mut size, log.head.size);
-        let whole = log.run(move |log| {
-            let whole = output.add(log, from, stale)? < size;
-            whole.then(|| output.finish(old, size, &log.note)).transpose()
-        });
-        if whole.await?.is_some() {
-            break;
-        }
-    }
-    if let Some(note) = contents_note {
-        output.write(CONTENTS_CHECKPOINT, note.as_bytes())?;
-    }
-    Ok(Exported { size, added: size - old, with_contents })
-}
 
 /// A folder that no other export is writing to.
 pub struct Output {
@@ -96,10 +47,12 @@ impl Output {
     }
 
     /// The size of one of the folder's checkpoints, which must be in the ledger's past.
-    async fn size_within(&self, name: &str, live: &Live) -> Result<u64> {
+    pub(super) async fn size_within(&self, name: &str, live: &Live) -> Result<u64> {
         let Some(note) = self.folder.note(name)? else { return Ok(0) };
         match Checkpoint::parse_unverified(&note) {
-            Ok(held) if live.root_at(held.size).await? == Some(held.root) => Ok(held.size),
+            Ok(held) if root_at(&live.ledger, &live.chain, held.size).await? == Some(held.root) => {
+                Ok(held.size)
+            }
             _ => Err(Refusal::Conflict(format!(
                 "{} is of another log, or of a history that this ledger no longer has. Keep that \
                  folder as evidence, and export to a new one.",
@@ -110,7 +63,7 @@ impl Output {
 
     /// Writes the tiles that follow the first `old` events, and the contents of the `stale`
     /// bundles and of those that new erasures touch. Returns the newest erasure that they cite.
-    fn add(&self, log: &Log, old: u64, mut stale: BTreeSet<u64>) -> Result<u64> {
+    pub(super) fn add(&self, log: &Log, old: u64, mut stale: BTreeSet<u64>) -> Result<u64> {
         let size = log.head.size;
         let with_contents = stale.len() as u64 * WIDTH as u64;
         log.progress.set_length(size - old + with_contents.min(size));
@@ -155,7 +108,7 @@ impl Output {
     }
 
     /// Writes the checkpoint, and removes the partial tiles that it no longer covers.
-    fn finish(&self, old: u64, size: u64, note: &str) -> Result<()> {
+    pub(super) fn finish(&self, old: u64, size: u64, note: &str) -> Result<()> {
         self.write(CHECKPOINT, note.as_bytes())?;
         for tile in tiles::tiles_since(old, size) {
             let partial = Tile { width: 1, ..tile };
@@ -168,7 +121,7 @@ impl Output {
         Ok(())
     }
 
-    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.replace(name, |file| file.write_all(bytes).map_err(in_file(name)))
     }
 

@@ -1,4 +1,6 @@
-//! What agents can learn from the projects' docs, and the copy of them in Postgres.
+//! What agents can learn from the projects' docs.
+
+pub mod copy;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -13,8 +15,6 @@ use crate::{
 
 const OVERVIEW: &str = "docs/db_schema.md";
 const FOUND_MAX: i64 = 10;
-/// Postgres refuses a tsvector over 1 MB.
-const INDEXED_CHARS_MAX: usize = 150_000;
 
 type Readable = Vec<(Arc<Project>, Arc<Docs>)>;
 
@@ -90,6 +90,7 @@ impl Gateway {
     /// The pages and APIs that have any of the words, best first.
     pub async fn search(&self, caller: &Caller, words: &str) -> Result<Value, Error> {
         let readable = self.readable_docs(caller)?;
+        self.index_where_missing(&readable).await?;
         let by_name: HashMap<_, _> = readable.iter().map(|it| (it.0.name(), it)).collect();
         let found: Vec<(String, String)> = sqlx::query_as(
             "SELECT repository, path
@@ -109,95 +110,15 @@ impl Gateway {
         });
         Ok(json!({"results": results.collect::<Vec<_>>()}))
     }
-
-    pub(super) async fn store_docs(&self, project: &Project, docs: &Docs) -> Result<(), Fault> {
-        let held = "SELECT EXISTS (SELECT FROM docs_copies WHERE repository = $1 AND commit = $2)";
-        let held = sqlx::query_scalar(held).bind(project.name()).bind(&docs.commit);
-        if held.fetch_one(self.ledger.pool()).await? {
-            return Ok(());
-        }
-        let (mut paths, mut titles, mut texts) = (Vec::new(), Vec::new(), Vec::new());
-        for (path, text) in
-            docs.files.iter().filter_map(|(path, text)| Some((path, text.as_ref().ok()?)))
-        {
-            let title = format!(
-                "{} {}",
-                path.replace(['/', '_', '.', '-'], " "),
-                summary(docs, path).unwrap_or("")
-            );
-            paths.push(path.as_str());
-            titles.push(title.replace('\0', " "));
-            texts.push(
-                text.chars().take(INDEXED_CHARS_MAX).filter(|it| *it != '\0').collect::<String>(),
-            );
-        }
-        let mut transaction = self.ledger.pool().begin().await?;
-        let sealed = self.ledger.keys().seal_ticket(&purpose(project), docs);
-        let copy = "INSERT INTO docs_copies VALUES ($1, $2, $3)
-            ON CONFLICT (repository) DO UPDATE SET commit = $2, sealed = $3";
-        sqlx::query(copy)
-            .bind(project.name())
-            .bind(&docs.commit)
-            .bind(sealed)
-            .execute(&mut *transaction)
-            .await?;
-        let clear = "DELETE FROM docs_search WHERE repository = $1";
-        sqlx::query(clear).bind(project.name()).execute(&mut *transaction).await?;
-        let index = "INSERT INTO docs_search
-            SELECT $1, path, setweight(to_tsvector('english', title), 'A') || to_tsvector('english', text)
-            FROM unnest($2::text[], $3::text[], $4::text[]) AS page (path, title, text)";
-        sqlx::query(index)
-            .bind(project.name())
-            .bind(paths)
-            .bind(titles)
-            .bind(texts)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
-    }
-
-    pub(super) async fn stored_docs(&self, project: &Project) -> Option<Arc<Docs>> {
-        // The database could hand back an older copy, in which approval was waived.
-        if project.settings.trust_descriptions {
-            return None;
-        }
-        let copy = sqlx::query_scalar("SELECT sealed FROM docs_copies WHERE repository = $1");
-        let sealed: String =
-            copy.bind(project.name()).fetch_optional(self.ledger.pool()).await.ok()??;
-        project.parse(self.ledger.keys().open_ticket(&purpose(project), &sealed)?).await.ok()
-    }
-
-    /// Fetches the docs that another replica has stored anew since `seen`.
-    pub(super) async fn follow_other_replicas(
-        &self,
-        seen: &mut HashMap<String, String>,
-    ) -> Result<(), Fault> {
-        if self.projects().next().is_none() {
-            return Ok(());
-        }
-        let stored = sqlx::query_as("SELECT repository, commit FROM docs_copies")
-            .fetch_all(self.ledger.pool());
-        let stored: HashMap<String, String> = stored.await?.into_iter().collect();
-        for project in self.projects() {
-            let commit = stored.get(project.name());
-            let ours = project.docs.load().as_ref().map(|docs| &docs.commit) == commit;
-            if commit != seen.get(project.name()) && !ours {
-                project.pushed.notify_one();
-            }
-        }
-        *seen = stored;
-        Ok(())
-    }
-}
-
-fn purpose(project: &Project) -> String {
-    format!("docs of {}", project.name())
 }
 
 fn summary<'a>(docs: &'a Docs, path: &str) -> Option<&'a str> {
     match Docs::api_name(path) {
         Some(api) => Some(&docs.apis.get(api)?.as_ref().ok()?.summary),
-        None => docs.files.get(path)?.as_ref().ok()?.lines().find(|line| !line.trim().is_empty()),
+        None => {
+            let text = docs.files.get(path)?.as_ref().ok()?.trim_start_matches('\u{feff}');
+            text.split(['\n', '\r']).map(str::trim).find(|line| !line.is_empty())
+        }
     }
 }
 
