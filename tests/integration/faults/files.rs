@@ -69,6 +69,19 @@ async fn a_description_makes_the_same_request_however_it_is_saved() {
 }
 
 #[tokio::test]
+async fn a_page_of_docs_is_found_and_summarised_the_same_however_it_is_saved() {
+    let quota = Quota::start().await;
+    for (name, save) in SAVINGS {
+        let page = save(&format!("# {WORDS}\n\nZebras are counted here.\n"));
+        fs::write(quota.docs.path().join(format!("docs/{name}.md")), page).unwrap();
+    }
+    let world = World::start(&quota.config("")).await;
+    let found = world.alice().await.1.call("search_docs", json!({"words": "zebra"})).await;
+    let summaries = found["results"].as_array().unwrap().iter().map(|it| it["summary"].clone());
+    assert_eq!(Vec::from_iter(summaries), vec![json!(format!("# {WORDS}")); SAVINGS.len()]);
+}
+
+#[tokio::test]
 async fn a_config_that_only_looks_right_is_refused_with_the_cause() {
     let (quota, world) = (Quota::start().await, World::new("").await);
     let with_headers = |headers| quota.config("").replace("timeout: 20s", headers);

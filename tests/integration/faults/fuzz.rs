@@ -3,9 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use countersign::{
+    audit::{Log, log::contents::Item, receipt::Receipt},
     config::{Template, draft_flag::DraftFlag},
     gateway::strict_json,
-    ledger::store,
+    ledger::{keys::Opened, store},
     proof::{
         chain::Chain,
         checkpoint::Checkpoint,
@@ -25,7 +26,7 @@ use serde_json::{Value, json};
 use super::setting;
 use crate::{
     proofs::authenticator::Authenticator,
-    support::{quota::Quota, world::World},
+    support::{agent::id, quota::Quota, world::World},
 };
 
 const NUMBERS: &str = "0 1 -1 255 256 4294967295 9223372036854775807 -9223372036854775808 \
@@ -138,6 +139,38 @@ async fn leaves() {
         });
         chain.follow(&entry).unwrap();
     }
+}
+
+#[test]
+fn files_of_contents() {
+    let kept = Item::Kept(Opened { salt: [1; 32], contents: b"{}".into() });
+    let mut sample = Vec::new();
+    kept.write(3, &mut sample).and_then(|()| Item::ErasedBy(9).write(4, &mut sample)).unwrap();
+    fuzz(sample, |file| {
+        let (mut rest, mut written) = (file, Vec::new());
+        while let Ok(Some((index, item))) = Item::read(&mut rest) {
+            item.write(index, &mut written).unwrap();
+        }
+        assert!(file.starts_with(&written));
+    });
+}
+
+#[tokio::test]
+async fn receipts() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config("")).await;
+    let (alice, agent) = world.alice().await;
+    let proposal = agent.set_quota("work", 1).await;
+    alice.approve(&proposal).await;
+    let (ledger, id) = (&world.gateway().ledger, id(&proposal).parse().unwrap());
+    let log = Log::live_with_contents(ledger).await.unwrap();
+    let receipt = log.run(move |log| Receipt::issue(log, id)).await.unwrap();
+    let key = ledger.verifier_key().unwrap();
+    let truth = receipt.verify(&key).unwrap();
+    fuzz(receipt.to_json(), |json| {
+        let attested = Receipt::parse(json).and_then(|it| it.verify(&key)).ok();
+        assert!(attested.is_none_or(|it| (it.proposal, it.status) == (id, truth.status)));
+    });
 }
 
 #[test]

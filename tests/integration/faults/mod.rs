@@ -2,7 +2,7 @@
 
 mod commits;
 mod files;
-mod fleet;
+pub mod fleet;
 mod fuzz;
 mod limits;
 mod postgres;

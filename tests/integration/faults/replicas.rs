@@ -1,6 +1,9 @@
 //! Replicas that share only the database, the keys and the anchor.
 
-use std::{fs, net::SocketAddr};
+use std::{collections::BTreeMap, fs, net::SocketAddr};
+
+use serde_json::json;
+use url::Url;
 
 use super::{
     fleet::Replica,
@@ -8,10 +11,14 @@ use super::{
     relay::Relay,
     storm::{self, Load},
 };
-use crate::support::{
-    postgres::TestDatabase,
-    quota::Quota,
-    world::{World, free_address},
+use crate::{
+    oauth::provider::Company,
+    support::{
+        Reply, http,
+        postgres::TestDatabase,
+        quota::Quota,
+        world::{World, free_address},
+    },
 };
 
 impl World {
@@ -66,6 +73,54 @@ async fn any_step_of_any_flow_works_on_any_replica() {
     }
     drop((proxy, replicas));
     assert_eq!(world.reckon(&quota).await.count("writes"), 6);
+}
+
+#[tokio::test]
+async fn a_passkey_is_enrolled_and_used_across_replicas() {
+    let (quota, mut world) = (Quota::start().await, World::new("").await);
+    let config = world.public_url() + &quota.config_with_rule("approval: {require_passkey: true}");
+    let _anchor = world.anchor_in_postgres(&config).await;
+    let addresses = [free_address(), free_address()];
+    let replicas = futures::future::join_all(addresses.map(|it| world.replica_elsewhere(it))).await;
+    let proxy = world.balance(addresses.into()).await;
+
+    let (alice, agent) = world.alice().await;
+    let (passkey, proposal) = (alice.enrol_passkey().await, agent.set_quota("work", 1).await);
+    let proof = passkey.proof(alice.step_up(&proposal, json!({})).await);
+    alice.step_up(&proposal, proof.clone()).await.ok();
+    assert_eq!(alice.step_up(&proposal, proof).await.refusal(), (409, "already_used"));
+    assert_eq!(alice.approve(&proposal).await, "succeeded");
+    drop((proxy, replicas));
+    assert_eq!(world.reckon(&quota).await.count("writes"), 1);
+}
+
+#[tokio::test]
+async fn a_sign_in_at_the_identity_provider_leaves_from_one_replica_and_returns_to_the_other() {
+    let mut company = Company::start("effect: write").await;
+    company.log_in_as(json!({"sub": "u-1", "groups": ["reviewers"], "acr": "password"})).await;
+    let world = &mut company.world;
+    world.stop().await;
+    let config = fs::read_to_string(&world.config).unwrap();
+    fs::write(&world.config, world.public_url() + &config).unwrap();
+    let mut replicas = [world.real_replica().await, world.real_replica().await];
+    let _proxy = world.balance(replicas.iter().map(|it| it.address).collect()).await;
+
+    // A browser would keep its connection, and so its replica.
+    let mut url = Url::parse(&format!("{}/oidc/sign-in?next=/clients", world.url)).unwrap();
+    let mut cookies = BTreeMap::new();
+    let page = loop {
+        let jar = Vec::from_iter(cookies.values().cloned()).join("; ");
+        let reply = Reply::to(http().get(url.clone()).header("cookie", jar)).await;
+        for set in reply.headers.get_all("set-cookie") {
+            let pair: String = set.to_str().unwrap().split(';').next().unwrap().into();
+            cookies.insert(pair.split('=').next().unwrap().to_owned(), pair);
+        }
+        let Some(next) = reply.headers.get("location") else { break reply };
+        url = url.join(next.to_str().unwrap()).unwrap();
+    };
+    assert!(page.text.contains("u-1@example.com (Acme)"), "{}", page.text);
+    futures::future::join_all(replicas.iter_mut().map(Replica::terminate)).await;
+    assert_eq!(world.count("signed_in").await, 1);
 }
 
 #[tokio::test]

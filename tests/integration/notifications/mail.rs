@@ -9,13 +9,14 @@ use tokio::process::{Child, Command};
 
 use super::ADMIN;
 use crate::{
+    faults::fleet::Replica,
     outside::tools,
     support::{
         Reply,
         agent::id,
         eventually, http,
         quota::{Quota, Request},
-        world::{World, free_address},
+        world::{World, free_address, run},
     },
 };
 
@@ -28,7 +29,7 @@ struct Mailpit {
 
 impl Mailpit {
     /// Nothing, with a notice, where it is not installed. In CI that is a failure.
-    async fn start() -> Option<Self> {
+    async fn start(options: &[String]) -> Option<Self> {
         let program = tools().join("mailpit/bin/mailpit");
         if !program.exists() && std::env::var_os("CI").is_none() {
             std::io::stderr().write_all(b"skipped: Mailpit is not installed\n").unwrap();
@@ -38,7 +39,7 @@ impl Mailpit {
         let mut command = Command::new(program);
         command.args([format!("--smtp={smtp}"), format!("--listen={web}")]);
         command.args(["--disable-version-check", "--smtp-disable-rdns", "--database=mail.db"]);
-        command.arg(r"--smtp-allowed-recipients=@example\.com$").current_dir(&dir);
+        command.arg(r"--smtp-allowed-recipients=@example\.com$").args(options).current_dir(&dir);
         let child = command.stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap();
         for address in [smtp, web] {
             let listens = async || tokio::net::TcpStream::connect(address).await.is_ok();
@@ -54,7 +55,7 @@ impl Mailpit {
 
 #[tokio::test]
 async fn mail_reaches_a_real_server_for_those_who_can_act() {
-    let Some(mailpit) = Mailpit::start().await else { return };
+    let Some(mailpit) = Mailpit::start(&[]).await else { return };
     let quota = Quota::start().await;
     let names = ["alice", "bob", "carol", "root", "stranger"];
     let addresses = names.map(|name| format!("{name}: {name}@example.com")).join(", ");
@@ -103,4 +104,51 @@ async fn mail_reaches_a_real_server_for_those_who_can_act() {
             "root@example.com Suspended: writes to acme/quota",
         ]
     );
+}
+
+#[tokio::test]
+async fn a_password_goes_over_tls_only_to_a_server_whose_certificate_is_trusted() {
+    let dir = TempDir::new().unwrap();
+    let new = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+    for arguments in [
+        "-subj /CN=ca -keyout ca.key -out ca.pem",
+        "-subj /CN=other -keyout other.key -out other.pem",
+        "-subj /CN=mail -keyout mail.key -out mail.pem -CA ca.pem -CAkey ca.key \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    ] {
+        let mut openssl = Command::new("openssl");
+        openssl.current_dir(&dir).args(new.split(' ')).args(arguments.split(' '));
+        run(&mut openssl, "").await.ok();
+    }
+    std::fs::write(dir.path().join("passwords"), "gate:p@ssword\n").unwrap();
+    let files = [("tls-cert", "mail.pem"), ("tls-key", "mail.key"), ("auth-file", "passwords")];
+    let files = files.map(|(it, name)| format!("--smtp-{it}={}", dir.path().join(name).display()));
+
+    for (scheme, query, mode) in [("smtps", "", "tls"), ("smtp", "?tls=required", "starttls")] {
+        let options = [&files[..], &[format!("--smtp-require-{mode}")]].concat();
+        let Some(mailpit) = Mailpit::start(&options).await else { return };
+        let email = format!(
+            "{{smtp_url: '{scheme}://gate:p%40ssword@{}{query}', from: gate@example.com, \
+             addresses: {{alice: alice@example.com}}}}",
+            mailpit.smtp
+        );
+        let settings = format!("admin: {{approvals: {{notifications: {{email: {email}}}}}}}\n");
+        let quota = Quota::start().await;
+        let world = World::new(&(settings + &quota.config(""))).await;
+        let mut server = Replica::new(world.command(&["serve"]), world.address);
+        server.command.env("SSL_CERT_FILE", dir.path().join("other.pem"));
+        server.start().await;
+        let ((_, agent), admin) = (world.alice().await, world.person("root", ADMIN).await);
+        agent.set_quota("work", 1).await;
+        eventually("it fails", async || admin.standing().await["last_error"].is_string()).await;
+        let error = admin.standing().await["last_error"].to_string();
+        assert!(error.contains("certificate") && !error.contains("word"), "{error}");
+        assert_eq!(mailpit.get("messages").await["total"], 0);
+
+        server.terminate().await;
+        server.command.env("SSL_CERT_FILE", dir.path().join("ca.pem"));
+        server.start().await;
+        admin.await_standing("pending", 0).await;
+        assert_eq!(mailpit.get("messages").await["total"], 1, "{mode}");
+    }
 }

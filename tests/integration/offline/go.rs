@@ -1,11 +1,14 @@
 //! Go's checksum-database packages read what we write.
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use tokio::process::Command;
 
 use super::scene::{Scene, pad};
-use crate::support::{agent::id, world::run};
+use crate::{
+    outside::{tool, tools},
+    support::{agent::id, world::run},
+};
 
 #[tokio::test]
 async fn tlog_and_note_accept_the_checkpoint_the_tiles_and_the_proofs() {
@@ -16,10 +19,8 @@ async fn tlog_and_note_accept_the_checkpoint_the_tiles_and_the_proofs() {
     let issued = export.run("receipt", &["--proposal", id(&proposal)]).await.ok();
     fs::write(&receipt, &issued).unwrap();
 
-    let default = || std::env::home_dir().unwrap().join(".cache/countersign/tools");
-    let tools = std::env::var_os("COUNTERSIGN_TEST_TOOLS").map_or_else(default, PathBuf::from);
-    let mut go = Command::new(tools.join("bin/go"));
-    go.env("GO111MODULE", "off").env("GOPATH", tools.join("go")).env("CGO_ENABLED", "0");
+    let mut go = Command::new(tool("bin/go"));
+    go.env("GO111MODULE", "off").env("GOPATH", tools().join("go")).env("CGO_ENABLED", "0");
     go.args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/check_export.go")]);
     go.arg(&export.dir).arg(&export.key).arg(old).arg(receipt);
     let (entries, proofs) = (world.events().await.len(), issued.matches("tlog-proof@v1").count());
