@@ -34,6 +34,11 @@ install_packages() {
   fi
 }
 
+install_curl_and_jq() {
+  local program
+  for program in curl jq; do has $program || install_packages $program $program; done
+}
+
 has_postgres() {
   local program
   for program in /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres \
