@@ -1,7 +1,6 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> std::process::ExitCode {
-    countersign::cli::main().await
+fn main() -> std::process::ExitCode {
+    countersign::cli::main()
 }

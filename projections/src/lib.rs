@@ -9,7 +9,7 @@ mod review_queue;
 use std::collections::BTreeMap;
 
 pub use audit_trail::TrailRow;
-use countersign_aggregates::{Event, Id, State};
+use countersign_aggregates::{Event, Id, State, group::Call};
 pub use execution_state::ExecutionRow;
 pub use review_queue::QueueRow;
 
@@ -21,14 +21,35 @@ pub struct Rows {
     pub executions: BTreeMap<Id, ExecutionRow>,
 }
 
+/// An event, and the calls that it changed, as it left them.
+#[derive(Debug)]
+pub struct Step {
+    pub event: Event,
+    calls: Vec<Call>,
+}
+
+impl Step {
+    pub fn new(event: Event, after: &State) -> Self {
+        let calls = after.groups.get(event.stream).into_iter().flat_map(|group| &group.calls);
+        Self { calls: calls.filter(|call| call.touched == event.index).cloned().collect(), event }
+    }
+}
+
 impl Rows {
-    /// Takes in an event, given the state just after it.
-    pub fn fold(&mut self, event: &Event, after: &State) {
-        self.trail.push(TrailRow::of(event));
-        let Some(group) = after.groups.get(event.stream) else { return };
-        for call in group.calls.iter().filter(|call| call.touched == event.index) {
-            self.queue.insert(call.id(), QueueRow::of(group, call));
-            self.executions.extend(ExecutionRow::of(call).map(|row| (row.proposal, row)));
+    pub fn add_call(&mut self, group: Id, call: &Call) {
+        self.queue.insert(call.id(), QueueRow::of(group, call));
+        self.executions.extend(ExecutionRow::of(call).map(|row| (row.proposal, row)));
+    }
+}
+
+impl<'a> FromIterator<&'a Step> for Rows {
+    fn from_iter<I: IntoIterator<Item = &'a Step>>(steps: I) -> Self {
+        let (mut rows, mut newest) = (Self::default(), BTreeMap::new());
+        for Step { event, calls } in steps {
+            rows.trail.push(TrailRow::of(event));
+            newest.extend(calls.iter().map(|call| (call.id(), (event.stream, call))));
         }
+        newest.into_values().for_each(|(group, call)| rows.add_call(group, call));
+        rows
     }
 }

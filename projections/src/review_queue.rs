@@ -2,7 +2,7 @@
 
 use countersign_aggregates::{
     Id,
-    group::{Call, Group, Status},
+    group::{Call, Status},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,10 +19,10 @@ pub struct QueueRow {
 }
 
 impl QueueRow {
-    pub fn of(group: &Group, call: &Call) -> Self {
+    pub fn of(group: Id, call: &Call) -> Self {
         Self {
             proposal: call.id(),
-            group: group.id,
+            group,
             position: call.request.index,
             status: call.status,
             upstream: call.proposal.upstream.clone(),

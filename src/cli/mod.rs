@@ -77,6 +77,8 @@ enum Command {
 }
 
 /// Exits with 0 when all is well, 1 for a finding or a refusal, and 2 for wrong use.
+// Here, since in `main.rs` every future would be compiled a second time.
+#[tokio::main]
 pub async fn main() -> ExitCode {
     let parsed = Cli::from_arg_matches(&program().get_matches());
     let Cli { config, log_format, command } = parsed.unwrap_or_else(|error| error.exit());

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use axum::serve::ListenerExt;
+
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
@@ -32,7 +32,7 @@ use crate::{
         metrics::{self, Watched},
         traces,
     },
-    web,
+    web::{self, connections},
 };
 
 /// How long idle connections and streams may hold up a stop, once every send has finished.
@@ -50,7 +50,7 @@ pub struct Args {
 
 pub struct Server {
     pub gateway: Gateway,
-    http: JoinHandle<std::io::Result<()>>,
+    http: JoinHandle<()>,
 }
 
 impl Server {
@@ -73,11 +73,10 @@ impl Server {
             gateway.ledger.clone(),
         ));
         let app = traces::around(mcp::router(gateway.clone()).merge(web::router(gateway.clone())));
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving =
-            axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());
-        let serving = serving.with_graceful_shutdown(gateway.stopping.clone().cancelled_owned());
-        Ok(Self { gateway, http: tokio::spawn(serving.into_future()) })
+        let limits = connections::Limits::of_this_process();
+        let http =
+            tokio::spawn(connections::serve(listener, app, limits, gateway.stopping.clone()));
+        Ok(Self { gateway, http })
     }
 
     /// Takes no new requests, and finishes the sends under way.

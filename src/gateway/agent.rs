@@ -143,33 +143,6 @@ impl Gateway {
         Ok(())
     }
 
-    /// The requester's own word, for every call of the group that waits for it.
-    pub async fn confirm(&self, caller: &Caller, id: Id) -> Result<Progress, Error> {
-        let history = self.proposal_history(caller.actor(), id).await?;
-        let call = history.group.call(id)?;
-        ensure(call.mode == Mode::Confirm, Refusal::WrongMode)?;
-        if call.status == Status::Pending && !call.draft_passed() {
-            // The person has not seen a draft that passes, so they are asked again.
-            self.draft_again(caller.actor(), id).await?;
-            return self.progress(caller.actor(), id).await;
-        }
-        if matches!(call.status, Status::Preparing | Status::Pending | Status::Expired) {
-            let others = history
-                .group
-                .with_status(Status::Pending)
-                .filter(|it| it.id() != id && it.draft_passed());
-            let calls = [call].into_iter().chain(others).map(Call::seen).collect();
-            match self
-                .change_group(caller.actor(), id, vec![GroupChange::Confirmed { calls }], None)
-                .await
-            {
-                Err(Error::Refused(Refusal::WrongStatus(_))) => {}
-                confirmed => drop(confirmed?),
-            }
-        }
-        self.resume(caller, id).await
-    }
-
     pub async fn cancel(
         &self,
         caller: &Caller,

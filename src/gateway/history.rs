@@ -126,15 +126,14 @@ impl Gateway {
     /// The history of the group that holds this proposal, or that has this id, whoever may see it.
     pub async fn any_history(&self, id: Id) -> Result<History, Error> {
         let chain = self.ledger.sync().await?;
-        let group = match chain.state.groups.of_call(id) {
-            Some(group) => group.id,
-            None => {
-                let found =
-                    sqlx::query_scalar("SELECT group_id FROM review_queue WHERE proposal = $1");
-                found.bind(id).fetch_optional(self.ledger.pool()).await?.unwrap_or(id)
-            }
-        };
-        let history = self.histories(&chain, &[group]).await?.remove(&group);
+        let group = chain.state.groups.of_call(id).map_or(id, |group| group.id);
+        let mut history = self.histories(&chain, &[group]).await?.remove(&group);
+        // Only a group's first call has the group's id.
+        if history.is_none()
+            && let Some(group) = self.ledger.group_of(id).await?
+        {
+            history = self.histories(&chain, &[group]).await?.remove(&group);
+        }
         Ok(history.filter(|it| it.group.call(id).is_ok()).ok_or(Refusal::NotFound("proposal"))?)
     }
 

@@ -97,7 +97,9 @@ impl Gateway {
     pub async fn list(&self, actor: Actor, filter: &Filter) -> Result<Page, Error> {
         let limit = filter.limit.unwrap_or(PAGE_DEFAULT);
         ensure((1..=PAGE_MAX).contains(&limit), Refusal::invalid("limit is between 1 and 100."))?;
-        let chain = self.ledger.sync().await?;
+        let only_open = filter.awaiting_me || filter.status.is_some_and(Status::is_open);
+        let chain =
+            if only_open { self.ledger.sync().await } else { self.ledger.projected().await }?;
         let search = self.search_for(actor, filter, &chain.state).await?;
         let mut page = Page {
             items: Vec::new(),
@@ -106,11 +108,10 @@ impl Gateway {
         };
         for _ in 0..ROUNDS_MAX {
             let Some(before) = page.next_cursor.filter(|_| page.items.len() < limit) else { break };
-            let (found, next) =
-                match filter.awaiting_me || filter.status.is_some_and(Status::is_open) {
-                    true => self.open_round(&search, before, limit).await?,
-                    false => self.stored_round(&chain, &search, before, limit).await?,
-                };
+            let (found, next) = match only_open {
+                true => self.open_round(&search, before, limit).await?,
+                false => self.stored_round(&chain, &search, before, limit).await?,
+            };
             page.items.extend(found.into_iter().filter(|it| {
                 let environment =
                     it.request.as_ref().and_then(|request| request.environment.as_ref());
@@ -162,11 +163,13 @@ impl Gateway {
             .groups
             .iter()
             .flat_map(|group| group.calls.iter().map(move |call| (group, call)));
-        let mut found: Vec<_> = all
-            .filter(|(group, call)| call.request.index < before && search.admits(group, call))
-            .collect();
+        let mut all: Vec<_> =
+            all.map(|it| (it.1.request.index, it)).filter(|it| it.0 < before).collect();
         // Groups come oldest first, so this is nearly a reversal.
-        found.sort_by_key(|(_, call)| Reverse(call.request.index));
+        all.sort_by_key(|(index, _)| Reverse(*index));
+        let admitted =
+            all.into_iter().map(|(_, it)| it).filter(|(group, call)| search.admits(group, call));
+        let mut found: Vec<_> = admitted.take(limit + 1).collect();
         let next = (found.len() > limit).then(|| found[limit - 1].1.request.index);
         found.truncate(limit);
         let wanted: Vec<_> = found.iter().map(|(_, call)| call.request).collect();

@@ -3,6 +3,7 @@
 mod action;
 pub mod agent;
 mod catalog;
+pub mod confirm;
 pub mod decide;
 mod dispatch;
 pub mod docs;

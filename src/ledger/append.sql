@@ -1,27 +1,21 @@
 -- One batch as one statement. Nothing is written unless the log ends where the writer thinks
--- ($21 events, the last with leaf hash $22) and the two clocks agree.
-WITH turn AS MATERIALIZED (
-    SELECT pg_advisory_xact_lock(7410)
-),
-clocks AS MATERIALIZED (
-    SELECT abs(extract(epoch FROM statement_timestamp()) * 1000 - $23::bigint) <= $24::bigint AS agree
-),
-allowed AS MATERIALIZED (
-    SELECT FROM turn, clocks
-    WHERE agree
-      AND NOT EXISTS (SELECT FROM events WHERE index = $21::bigint)
-      AND ($21 = 0 OR EXISTS (
-          SELECT FROM events WHERE index = $21 - 1 AND sha256('\x00'::bytea || entry) = $22::bytea))
+-- ($1 events, the last with leaf hash $2) and Postgres's clock is between $3 and $4.
+WITH found AS MATERIALIZED (
+    SELECT date_part('epoch', statement_timestamp()) BETWEEN $3::bigint AND $4::bigint AS clocks_agree,
+        coalesce(
+            (SELECT sha256('\x00'::bytea || entry) = $2::bytea
+             FROM events WHERE index <= $1::bigint ORDER BY index DESC LIMIT 1),
+            $1 = 0
+        ) AS is_head,
+        pg_advisory_xact_lock(7410)
 ),
 new_events AS (
     INSERT INTO events
-    SELECT $21 + position - 1, entry
-    FROM allowed, unnest($25::bytea[]) WITH ORDINALITY AS batch (entry, position)
+    SELECT generate_series($1, $1 + cardinality($5::bytea[]) - 1), unnest($5)
+    FROM found WHERE is_head AND clocks_agree
 ),
 new_contents AS (
     INSERT INTO contents
-    SELECT batch.* FROM allowed, unnest($26::bigint[], $27::bytea[], $28::bytea[]) AS batch
-),
-erased AS (
-    DELETE FROM contents USING allowed WHERE index = ANY ($29::bigint[])
-),
+    SELECT unnest($6::bigint[]), unnest($7::bytea[]), unnest($8::bytea[])
+    FROM found WHERE is_head AND clocks_agree
+)

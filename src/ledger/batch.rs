@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use countersign_aggregates::{Event, Hash, Refusal, Services, State, Time};
-use countersign_projections::Rows;
+use countersign_projections::Step;
 use cqrs_es::{AggregateContext, AggregateError, CqrsFramework, EventEnvelope, EventStore};
 use parking_lot::Mutex;
 
@@ -27,7 +27,7 @@ pub struct Staged {
     pub entries: Vec<Vec<u8>>,
     pub contents: Vec<(u64, Arc<Sealed>)>,
     pub destroyed: Vec<u64>,
-    pub rows: Rows,
+    pub steps: Vec<Arc<Step>>,
     pub needs_anchor: bool,
 }
 
@@ -41,7 +41,7 @@ impl Staged {
             entries: Vec::new(),
             contents: Vec::new(),
             destroyed: Vec::new(),
-            rows: Rows::default(),
+            steps: Vec::new(),
             needs_anchor: false,
         }
     }
@@ -58,25 +58,26 @@ impl Staged {
             keys.signing(if event.index == 0 { self.after.state.control.key } else { key })?;
         let signed = leaf::sign(&event, self.after.tree.last_leaf(), &key);
         if signed.len() > ENTRY_BYTES_MAX {
-            self.take_back_last_decision()?;
+            self.take_back_last_decision();
             return Ok(Err(Refusal::TooLarge { what: "The event", limit: ENTRY_BYTES_MAX }));
         }
         self.after.tree.push(leaf_hash(&signed));
         self.entries.push(signed);
-        self.contents.extend(entry.sealed.clone().map(|sealed| (event.index, sealed)));
+        if let Some(sealed) = &entry.sealed {
+            // It was sealed before it queued, and the master key may have been rotated since.
+            self.contents
+                .push((event.index, keys.under(self.after.state.custody.master_key, sealed)?));
+        }
         self.destroyed.extend(&entry.destroys);
-        self.rows.fold(&event, &self.after.state);
+        self.steps.push(Step::new(event.clone(), &self.after.state).into());
         self.needs_anchor |= event.change.needs_anchor();
         Ok(Ok(Recorded { group: self.after.state.groups.get(event.stream).cloned(), event }))
     }
 
     /// Rare enough to do by replaying the batch, which spares every other command a copy.
-    fn take_back_last_decision(&mut self) -> Result<(), Fault> {
+    fn take_back_last_decision(&mut self) {
         self.after.state = self.before.clone();
-        for entry in &self.entries {
-            self.after.state.apply(&leaf::parse(entry).map_err(Fault::unavailable)?.event);
-        }
-        Ok(())
+        self.steps.iter().for_each(|step| self.after.state.apply(&step.event));
     }
 }
 

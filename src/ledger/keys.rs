@@ -202,6 +202,15 @@ impl Keys {
         Ok(Opened { salt: salt.try_into().map_err(|_| undecryptable())?, contents })
     }
 
+    /// The same contents, with their key under this master key.
+    pub(super) fn under(&self, master: u32, sealed: &Arc<Sealed>) -> Result<Arc<Sealed>, Fault> {
+        if master_of(&sealed.wrapped_key) == Some(master) {
+            return Ok(sealed.clone());
+        }
+        let wrapped_key = self.rewrap(&sealed.wrapped_key, master)?;
+        Ok(Sealed { wrapped_key, sealed: sealed.sealed.clone(), ..**sealed }.into())
+    }
+
     /// The same key under another master key.
     pub fn rewrap(&self, wrapped_key: &[u8], master: u32) -> Result<Vec<u8>, Fault> {
         self.wrap(master, &self.unwrap(wrapped_key)?)

@@ -1,13 +1,16 @@
 //! The signed log, the live state that follows from it, and the only way to add to either.
 
 mod anchor;
+mod backlog;
 mod batch;
 mod clock;
 pub mod cluster;
 mod error;
 mod follower;
 pub mod keys;
+mod mooring;
 mod open;
+mod projector;
 mod reader;
 mod snapshot;
 pub mod store;
@@ -41,7 +44,9 @@ struct Shared {
     pool: PgPool,
     head: watch::Receiver<Head>,
     queue: mpsc::Sender<writer::Submission>,
-    contents: reader::ContentCache,
+    backlog: Arc<backlog::Backlog>,
+    projector: projector::Prompter,
+    caches: reader::Caches,
 }
 
 /// A command, with what is stored or destroyed beside its event.
@@ -101,6 +106,12 @@ impl Ledger {
     pub async fn sync(&self) -> Head {
         self.record_all(Vec::new()).await?;
         self.head()
+    }
+
+    /// As [`Self::sync`], for a caller that will read the projections: they have all its rows.
+    pub async fn projected(&self) -> Head {
+        let chain = self.sync().await?;
+        self.0.projector.project().await.map(|()| chain)
     }
 
     /// Wakes whenever the head moves.

@@ -17,10 +17,13 @@ use tokio::{
 use super::{
     Clock, Entry, Fault, Ledger, Shared,
     anchor::Anchor,
+    backlog::Backlog,
     batch::Staged,
-    follower::{self, Mooring},
+    follower::Follower,
     keys::Keys,
+    mooring::{self, Mooring},
     new_id,
+    projector::Projector,
     snapshot::Snapshots,
     store::{self, Appended},
     writer::{QUEUE_DEPTH, Writer},
@@ -60,7 +63,7 @@ struct Unmoored {
     keys: Arc<Keys>,
     anchor: Anchor,
     snapshots: Snapshots,
-    chain: Arc<Chain>,
+    log: Follower,
 }
 
 impl Unmoored {
@@ -69,8 +72,13 @@ impl Unmoored {
         let anchor = Anchor::at(&at.anchor, keys.lookup_fingerprint().to_string()).await?;
         let mut connection = store::connect_writer(&pool).await?;
         let (snapshots, chain) = Snapshots::load(&pool, &keys).await?;
-        let mut chain = Arc::new(chain);
-        follower::catch_up(&mut chain, &mut connection).await?;
+        let projected = "SELECT coalesce(max(index) + 1, 0) FROM audit_trail
+            WHERE index <= (SELECT max(index) FROM events)";
+        let projected: i64 = sqlx::query_scalar(projected).fetch_one(&mut connection).await?;
+        let backlog = Backlog::starting_at(projected.max(0) as u64).into();
+        let mut log = Follower { chain: chain.into(), backlog };
+        log.catch_up(&mut connection).await?;
+        let chain = &log.chain;
         if chain.size() > 0 {
             let control = &chain.state.control;
             keys.signing(control.key)?;
@@ -82,17 +90,17 @@ impl Unmoored {
             let samples = sqlx::query_scalar(newest).fetch_all(&mut connection).await?;
             keys.require_master(chain.state.custody.master_key, &samples)?;
         }
-        Ok(Self { pool, connection, keys, anchor, snapshots, chain })
+        Ok(Self { pool, connection, keys, anchor, snapshots, log })
     }
 
     /// Appends with no regard to the anchor, which the caller then sets.
     async fn append(&mut self, entries: Vec<Entry>, clock: &Clock) -> anyhow::Result<()> {
-        let mut staged = Staged::on(&self.chain);
+        let mut staged = Staged::on(&self.log.chain);
         for entry in &entries {
             staged.add(entry, clock.now(), &self.keys).await??;
         }
         match store::append(&mut self.connection, &staged).await? {
-            Appended::Done => self.chain = staged.after.into(),
+            Appended::Done => self.log.take_own(staged),
             Appended::HeadMoved => bail!("another process is writing to this ledger; try again"),
             Appended::ClocksDisagree => bail!("this host's clock and Postgres's disagree"),
         }
@@ -100,8 +108,8 @@ impl Unmoored {
     }
 
     async fn reset_anchor(&self) -> anyhow::Result<()> {
-        let key = self.keys.signing(self.chain.state.control.key)?;
-        Ok(self.anchor.reset(&self.chain.checkpoint().sign(&key)).await?)
+        let key = self.keys.signing(self.log.chain.state.control.key)?;
+        Ok(self.anchor.reset(&self.log.chain.checkpoint().sign(&key)).await?)
     }
 }
 
@@ -160,27 +168,37 @@ impl Ledger {
 
     pub async fn open(at: &Location, clock: Clock) -> anyhow::Result<Self> {
         let pool = at.connect().await?;
-        let Unmoored { pool, mut connection, keys, anchor, snapshots, mut chain } =
+        let Unmoored { pool, mut connection, keys, anchor, snapshots, mut log } =
             Unmoored::read(at, pool).await?;
         let mut mooring = Mooring::new(anchor);
-        mooring.check(&mut chain, &mut connection).await?;
-        anyhow::ensure!(chain.size() > 0, "there is no ledger yet; run `countersign init`");
-        let (publisher, head) = watch::channel(Ok(chain.clone()));
+        mooring.check(&mut log, &mut connection).await?;
+        anyhow::ensure!(log.chain.size() > 0, "there is no ledger yet; run `countersign init`");
+        let (publisher, head) = watch::channel(Ok(log.chain.clone()));
         let (queue, submissions) = mpsc::channel(QUEUE_DEPTH);
+        let backlog = log.backlog.clone();
+        let projector = Projector {
+            pool: pool.clone(),
+            backlog: backlog.clone(),
+            head: head.clone(),
+            snapshots,
+            connection: None,
+        };
+        let projector = projector.spawn();
         let writer = Writer {
-            chain,
+            log,
             keys: keys.clone(),
             clock: clock.clone(),
             pool: pool.clone(),
             mooring,
-            snapshots,
+            projector: projector.clone(),
             head: publisher,
             connection: Some(connection),
             takes_turns_until: Instant::now(),
             anchor_is_down: false,
         };
         tokio::spawn(writer.run(submissions));
-        Ok(Self(Arc::new(Shared { keys, clock, pool, head, queue, contents: Default::default() })))
+        let caches = Default::default();
+        Ok(Self(Arc::new(Shared { keys, clock, pool, head, queue, backlog, projector, caches })))
     }
 
     /// Accepts the database as it is: opens a new epoch, ends all access, ends every open
@@ -192,13 +210,13 @@ impl Ledger {
         projects: &[&str],
     ) -> anyhow::Result<Recovery> {
         let mut ledger = Unmoored::read(at, at.connect().await?).await?;
-        let chain = ledger.chain.clone();
+        let chain = ledger.log.chain.clone();
         anyhow::ensure!(chain.size() > 0, "the database holds no ledger; restore a backup first");
         let anchored =
             ledger.anchor.read().await?.and_then(|it| Checkpoint::parse_unverified(&it).ok());
         let events_lost = match &anchored {
             Some(it) => {
-                follower::root_at(&chain, it.size, &mut ledger.connection).await? != Some(it.root)
+                mooring::root_at(&chain, it.size, &mut ledger.connection).await? != Some(it.root)
             }
             None => true,
         };

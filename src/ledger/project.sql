@@ -1,17 +1,15 @@
--- Writes the three projections if `allowed` has a row. It continues a WITH clause.
-trail AS (
+-- Writes rows of the three projections.
+WITH trail AS (
     INSERT INTO audit_trail
-    SELECT batch.* FROM allowed, unnest($1::bigint[], $2::bigint[], $3::uuid[], $4::text[],
-        $5::uuid[], $6::uuid[], $7::text[], $8::text[]) AS batch
+    SELECT unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::uuid[]), unnest($4::text[]),
+        unnest($5::uuid[]), unnest($6::uuid[]), unnest($7::text[]), unnest($8::text[])
 ),
 queue AS (
     INSERT INTO review_queue
-    SELECT batch.* FROM allowed, unnest($9::uuid[], $10::uuid[], $11::bigint[], $12::text[],
-        $13::text[], $14::text[], $15::uuid[], $16::uuid[]) AS batch
+    SELECT unnest($9::uuid[]), unnest($10::uuid[]), unnest($11::bigint[]), unnest($12::text[]),
+        unnest($13::text[]), unnest($14::text[]), unnest($15::uuid[]), unnest($16::uuid[])
     ON CONFLICT (proposal) DO UPDATE SET status = excluded.status
-),
-executions AS (
-    INSERT INTO execution_state
-    SELECT batch.* FROM allowed, unnest($17::uuid[], $18::uuid[], $19::text[], $20::text[]) AS batch
-    ON CONFLICT (proposal) DO UPDATE SET outcome = excluded.outcome, finding = excluded.finding
 )
+INSERT INTO execution_state
+SELECT unnest($17::uuid[]), unnest($18::uuid[]), unnest($19::text[]), unnest($20::text[])
+ON CONFLICT (proposal) DO UPDATE SET outcome = excluded.outcome, finding = excluded.finding

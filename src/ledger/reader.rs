@@ -15,9 +15,15 @@ use super::{Fault, Ledger, keys::Opened, snapshot, store};
 use crate::proof::{chain::Chain, leaf, tiles::WIDTH, tree::leaf_hash};
 
 const CACHE_BYTES: u64 = 8 << 20;
+/// Of 8 kB each.
+const BUNDLES_CACHED: usize = 256;
 
-/// By commitment. It spares a query for names and for requests about to be sent.
-pub struct ContentCache(Cache<Hash, Arc<[u8]>, ByLength>);
+pub struct Caches {
+    /// By commitment. It spares a query for names and for requests about to be sent.
+    contents: Cache<Hash, Arc<[u8]>, ByLength>,
+    /// The leaf hashes of full bundles, which never change.
+    leaves: Cache<u64, Vec<Hash>>,
+}
 
 #[derive(Clone)]
 struct ByLength;
@@ -28,9 +34,12 @@ impl Weighter<Hash, Arc<[u8]>> for ByLength {
     }
 }
 
-impl Default for ContentCache {
+impl Default for Caches {
     fn default() -> Self {
-        Self(Cache::with_weighter(4096, CACHE_BYTES, ByLength))
+        Self {
+            contents: Cache::with_weighter(4096, CACHE_BYTES, ByLength),
+            leaves: Cache::new(BUNDLES_CACHED),
+        }
     }
 }
 
@@ -57,7 +66,13 @@ pub async fn verified_leaves(
 impl Ledger {
     /// The leaf hashes of one bundle of the chain.
     pub async fn leaves(&self, chain: &Chain, bundle: u64) -> Result<Vec<Hash>, Fault> {
-        verified_leaves(chain, bundle, self.pool()).await
+        let read = verified_leaves(chain, bundle, self.pool());
+        match chain.tree.leaves_in_memory(bundle) {
+            None if bundle < chain.size() / WIDTH as u64 => {
+                self.0.caches.leaves.get_or_insert_async(&bundle, read).await
+            }
+            _ => read.await,
+        }
     }
 
     /// The events of these streams that the audit trail lists, in order. Each is certainly in the
@@ -67,17 +82,30 @@ impl Ledger {
         chain: &Chain,
         streams: &[Id],
     ) -> Result<HashMap<Id, Vec<Event>>, Fault> {
+        let mut streams = streams.to_vec();
+        streams.sort_unstable();
+        // The backlog comes first: an event leaves it only once the trail has its row.
+        let newest = self.0.backlog.events_of(&streams, chain.size());
         // `+ 0` keeps a planner that has no statistics yet from walking the primary key.
         let rows = sqlx::query_as(
             "SELECT index, entry FROM audit_trail JOIN events USING (index)
              WHERE stream = ANY ($1) AND index + 0 < $2",
         );
         let rows = rows.bind(streams).bind(chain.size() as i64).fetch_all(self.pool()).await?;
+        let all = self.verified(chain, rows).await?.into_iter().chain(newest);
+        let in_order: BTreeMap<_, _> = all.map(|event| (event.index, event)).collect();
         let mut by_stream: HashMap<_, Vec<_>> = HashMap::new();
-        for event in self.verified(chain, rows).await? {
+        for event in in_order.into_values() {
             by_stream.entry(event.stream).or_default().push(event);
         }
         Ok(by_stream)
+    }
+
+    /// The group that the review queue says holds this proposal.
+    pub async fn group_of(&self, proposal: Id) -> Result<Option<Id>, Fault> {
+        self.0.projector.project().await?;
+        let found = sqlx::query_scalar("SELECT group_id FROM review_queue WHERE proposal = $1");
+        Ok(found.bind(proposal).fetch_optional(self.pool()).await?)
     }
 
     /// The events of these rows of indexes and entries, in order, if the chain holds each.
@@ -144,13 +172,13 @@ impl Ledger {
 
     /// Contents that cannot have been erased, because live state names them.
     pub async fn live_content<T: DeserializeOwned>(&self, wanted: ContentRef) -> Result<T, Fault> {
-        let contents = match self.0.contents.0.get(&wanted.commitment) {
+        let contents = match self.0.caches.contents.get(&wanted.commitment) {
             Some(contents) => contents,
             None => {
                 let opened = self.open_contents(&[wanted]).await?.remove(&wanted.index);
                 let contents: Arc<[u8]> =
                     opened.ok_or_else(|| Fault::missing(wanted.index))?.contents.into();
-                self.0.contents.0.insert(wanted.commitment, contents.clone());
+                self.0.caches.contents.insert(wanted.commitment, contents.clone());
                 contents
             }
         };
@@ -160,23 +188,23 @@ impl Ledger {
     /// As [`Self::seal`], for contents that [`Self::live_content`] will soon be asked for.
     pub fn seal_and_keep(&self, json: Vec<u8>) -> Result<Arc<super::keys::Sealed>, Fault> {
         let sealed = self.keys().seal(self.head()?.state.custody.master_key, &json)?;
-        self.0.contents.0.insert(sealed.commitment, json.into());
+        self.0.caches.contents.insert(sealed.commitment, json.into());
         Ok(sealed.into())
     }
 
     /// Drops contents from memory once they have served.
     pub fn forget(&self, contents: ContentRef) {
-        self.0.contents.0.remove(&contents.commitment);
+        self.0.caches.contents.remove(&contents.commitment);
     }
 
     /// Drops all contents from memory, since any of them may have been erased.
     pub fn forget_all(&self) {
-        self.0.contents.0.clear();
+        self.0.caches.contents.clear();
     }
 
     /// Replaces the snapshot with one of the present chain.
     pub async fn save_snapshot(&self) -> Result<(), Fault> {
-        snapshot::save(self.pool().clone(), self.0.keys.clone(), self.head()?).await
+        snapshot::save(self.pool().clone(), self.0.keys.clone(), self.projected().await?).await
     }
 }
 

@@ -2,26 +2,35 @@
 
 use std::{ops::Range, time::Duration};
 
-use countersign_aggregates::{Hash, Period};
+use countersign_aggregates::Hash;
 use countersign_projections::Rows;
+use futures::{FutureExt, TryFutureExt, future::ready};
 use sqlx::{
-    Connection, PgConnection, PgExecutor, PgPool, Postgres, Row,
+    Connection, Executor, PgConnection, PgExecutor, PgPool, Postgres, Row,
     postgres::{PgArguments, PgPoolOptions},
     query::Query,
 };
 
 use super::{Clock, Fault, batch::Staged};
 
-const CLOCK_SKEW_MAX: Period = Period::seconds(30);
+const CLOCK_SKEW_SECONDS_MAX: i64 = 30;
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
-/// The part of a statement that writes the projections, for [`bind_rows`].
-pub const PROJECT: &str = include_str!("project.sql");
-const APPEND: &str = concat!(
+pub(super) const STATEMENT_WITHIN: Duration = Duration::from_secs(15);
+/// Any other connection is tried before it is lent, which costs a round trip.
+const USED_WITHIN: Duration = Duration::from_millis(100);
+
+const APPEND: &str = concat!(include_str!("append.sql"), "SELECT is_head, clocks_agree FROM found");
+const APPEND_AND_ERASE: &str = concat!(
     include_str!("append.sql"),
-    include_str!("project.sql"),
-    "SELECT EXISTS (SELECT FROM allowed), agree FROM clocks"
+    ", erased AS (DELETE FROM contents USING found
+        WHERE is_head AND clocks_agree AND index = ANY ($9::bigint[]))
+    SELECT is_head, clocks_agree FROM found"
 );
+/// Every statement here finds a few rows by an index, however large its table. A planner whose
+/// statistics are missing or stale would scan, compile or start workers instead.
+const USE_INDEXES: &str = "SET enable_seqscan = off; SET enable_hashjoin = off;
+    SET enable_mergejoin = off; SET jit = off; SET max_parallel_workers_per_gather = 0";
 
 pub(super) enum Appended {
     Done,
@@ -34,20 +43,33 @@ pub(super) async fn connect(url: &str) -> Result<PgPool, Fault> {
     // A lone connection first: a pool would retry a refusal until its time-out, and hide the cause.
     let mut connection = within_time(PgConnection::connect(url)).await?;
     sqlx::migrate!().run(&mut connection).await.map_err(Fault::unavailable)?;
-    let options = PgPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_WITHIN);
+    let options = PgPoolOptions::new()
+        .max_connections(8)
+        .acquire_timeout(CONNECT_WITHIN)
+        .after_connect(|connection, _| connection.execute(USE_INDEXES).map_ok(drop).boxed())
+        .test_before_acquire(false)
+        .before_acquire(|connection, pooled| match pooled.idle_for < USED_WITHIN {
+            true => ready(Ok(true)).boxed(),
+            false => connection.ping().map_ok(|()| true).boxed(),
+        });
     Ok(options.connect_lazy(url)?)
 }
 
-/// The writer's own connection.
+/// A connection of its own, for a task that writes.
 pub(super) async fn connect_writer(pool: &PgPool) -> Result<PgConnection, Fault> {
     let mut connection = within_time(PgConnection::connect_with(&pool.connect_options())).await?;
     insist_on_fsync(&mut connection).await?;
-    // One plan serves for good, so it must suit a large table even if it is made for an empty one.
+    connection.execute(USE_INDEXES).await?;
     // A writer that freezes while it has the turn loses its session, and others go on.
-    let settings = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off;
-        SET idle_in_transaction_session_timeout = '3s'; SET default_transaction_isolation = 'read committed'";
+    let settings = "SET idle_in_transaction_session_timeout = '3s';
+        SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed'";
     sqlx::raw_sql(settings).execute(&mut connection).await?;
     Ok(connection)
+}
+
+pub(super) async fn in_time<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let done = tokio::time::timeout(STATEMENT_WITHIN, work).await;
+    done.map_err(|_| Fault::unavailable("no answer came in time"))?
 }
 
 async fn within_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T, Fault> {
@@ -75,26 +97,28 @@ pub(super) async fn append(
     connection: &mut PgConnection,
     batch: &Staged,
 ) -> sqlx::Result<Appended> {
-    let contents = &batch.contents;
-    let query = bind_rows(sqlx::query(APPEND), &batch.rows)
+    let (contents, now) = (&batch.contents, Clock::host().0 / 1000);
+    let mut query = sqlx::query(if batch.destroyed.is_empty() { APPEND } else { APPEND_AND_ERASE })
         .bind(batch.first as i64)
         .bind(batch.previous.0)
-        .bind(Clock::host().0)
-        .bind(CLOCK_SKEW_MAX.0 as i64)
+        .bind(now - CLOCK_SKEW_SECONDS_MAX)
+        .bind(now + CLOCK_SKEW_SECONDS_MAX)
         .bind(&batch.entries)
         .bind(column(contents, |(index, _)| *index as i64))
         .bind(column(contents, |(_, it)| it.wrapped_key.as_slice()))
-        .bind(column(contents, |(_, it)| it.sealed.as_slice()))
-        .bind(column(&batch.destroyed, |index| *index as i64));
+        .bind(column(contents, |(_, it)| it.sealed.as_slice()));
+    if !batch.destroyed.is_empty() {
+        query = query.bind(column(&batch.destroyed, |index| *index as i64));
+    }
     // Read to the end: a row arrives before its transaction has committed.
     match query.fetch_all(connection).await {
         Err(error) if code(&error) == "23505" => Ok(Appended::HeadMoved),
         rows => {
             let row = rows?.pop().ok_or(sqlx::Error::RowNotFound)?;
             Ok(match (row.try_get(0)?, row.try_get(1)?) {
-                (true, _) => Appended::Done,
+                (_, false) => Appended::ClocksDisagree,
+                (true, true) => Appended::Done,
                 (false, true) => Appended::HeadMoved,
-                (false, false) => Appended::ClocksDisagree,
             })
         }
     }
@@ -104,7 +128,11 @@ fn column<'a, T: 'a, V>(rows: impl IntoIterator<Item = &'a T>, of: impl Fn(&'a T
     rows.into_iter().map(of).collect()
 }
 
-/// Binds the twenty parameters of [`PROJECT`].
+pub async fn project(connection: &mut PgConnection, rows: &Rows) -> sqlx::Result<()> {
+    bind_rows(sqlx::query(include_str!("project.sql")), rows).execute(connection).await.map(drop)
+}
+
+/// Binds the rows as twenty arrays, one for each column of the three projections.
 pub fn bind_rows<'q>(
     query: Query<'q, Postgres, PgArguments>,
     rows: &Rows,

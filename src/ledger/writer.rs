@@ -13,12 +13,12 @@ use tokio::{
 use super::{
     Clock, Decision, Entry, Fault, Head,
     batch::Staged,
-    follower::{Mooring, catch_up},
+    follower::Follower,
     keys::Keys,
-    snapshot::Snapshots,
-    store::{self, Appended},
+    mooring::Mooring,
+    projector::Prompter,
+    store::{self, Appended, STATEMENT_WITHIN, in_time},
 };
-use crate::proof::chain::Chain;
 
 pub const QUEUE_DEPTH: usize = 4096;
 const BATCH_ENTRIES_MAX: usize = 1024;
@@ -27,7 +27,6 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const MOOR_EVERY: Duration = Duration::from_secs(1);
 /// After meeting another writer, how long to take turns with it and not race.
 const TAKE_TURNS_FOR: Duration = Duration::from_millis(500);
-const STATEMENT_WITHIN: Duration = Duration::from_secs(15);
 const SETTLE_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Submission {
@@ -36,12 +35,12 @@ pub struct Submission {
 }
 
 pub struct Writer {
-    pub chain: Arc<Chain>,
+    pub log: Follower,
     pub keys: Arc<Keys>,
     pub clock: Clock,
     pub pool: PgPool,
     pub mooring: Mooring,
-    pub snapshots: Snapshots,
+    pub projector: Prompter,
     pub head: watch::Sender<Head>,
     /// Absent after any fault, so that no half-finished exchange is ever resumed.
     pub connection: Option<PgConnection>,
@@ -80,7 +79,6 @@ impl Writer {
             }
             Err(fault) => batch.into_iter().for_each(|it| drop(it.answer.send(Err(fault.clone())))),
         }
-        self.snapshots.keep_up(&self.chain);
     }
 
     /// Shows readers the chain as it now is, or that the ledger has stopped.
@@ -92,8 +90,8 @@ impl Writer {
                     tracing::error!("{fault}");
                     Err(fault.clone())
                 }
-                (Ok(shown), _) if shown.size() == self.chain.size() => return false,
-                _ => Ok(self.chain.clone()),
+                (Ok(shown), _) if shown.size() == self.log.chain.size() => return false,
+                _ => Ok(self.log.chain.clone()),
             };
             *head = next;
             true
@@ -112,7 +110,7 @@ impl Writer {
     /// Brings the anchor up to the events that did not have to wait for it.
     async fn moor(&mut self) -> Result<(), Fault> {
         let mut connection = self.connection().await?;
-        let checked = in_time(self.mooring.check(&mut self.chain, &mut connection)).await;
+        let checked = in_time(self.mooring.check(&mut self.log, &mut connection)).await;
         self.anchor_is_down = checked.is_err();
         checked?;
         self.advance_anchor(&mut connection).await?;
@@ -121,7 +119,7 @@ impl Writer {
     }
 
     async fn advance_anchor(&mut self, connection: &mut PgConnection) -> Result<(), Fault> {
-        let advanced = in_time(self.mooring.advance(&mut self.chain, connection, &self.keys)).await;
+        let advanced = in_time(self.mooring.advance(&mut self.log, connection, &self.keys)).await;
         self.anchor_is_down |= advanced.is_err();
         advanced
     }
@@ -132,8 +130,11 @@ impl Writer {
         if self.anchor_is_down && entries.any(|it| matches!(it.command.intent, Intent::Start(_))) {
             self.moor().await?;
         }
-        let mut connection = self.connection().await?;
         let wants_to_write = batch.iter().any(|submission| !submission.entries.is_empty());
+        if wants_to_write && self.log.backlog.is_full() {
+            self.projector.project().await?;
+        }
+        let mut connection = self.connection().await?;
         let decisions = loop {
             let takes_turn = wants_to_write && Instant::now() < self.takes_turns_until;
             if takes_turn {
@@ -149,8 +150,9 @@ impl Writer {
                     break decisions;
                 }
             } else if self.append(&mut connection, &staged, takes_turn).await? {
-                self.chain = staged.after.into();
-                if staged.needs_anchor {
+                let needs_anchor = staged.needs_anchor;
+                self.log.take_own(staged);
+                if needs_anchor {
                     self.advance_anchor(&mut connection).await?;
                 }
                 break decisions;
@@ -165,7 +167,7 @@ impl Writer {
     }
 
     async fn catch_up(&mut self, connection: &mut PgConnection) -> Result<bool, Fault> {
-        let moved = in_time(catch_up(&mut self.chain, connection)).await?;
+        let moved = in_time(self.log.catch_up(connection)).await?;
         if moved {
             self.takes_turns_until = Instant::now() + TAKE_TURNS_FOR;
         }
@@ -173,7 +175,7 @@ impl Writer {
     }
 
     async fn stage(&self, batch: &[Submission]) -> Result<(Staged, Vec<Vec<Decision>>), Fault> {
-        let (mut staged, now) = (Staged::on(&self.chain), self.clock.now());
+        let (mut staged, now) = (Staged::on(&self.log.chain), self.clock.now());
         let mut all = Vec::with_capacity(batch.len());
         for submission in batch {
             let mut decisions = Vec::with_capacity(submission.entries.len());
@@ -258,12 +260,6 @@ async fn end_turn(connection: &mut PgConnection, has_turn: bool) -> sqlx::Result
         sqlx::raw_sql("COMMIT").execute(connection).await?;
     }
     Ok(())
-}
-
-async fn in_time<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(STATEMENT_WITHIN, work)
-        .await
-        .map_err(|_| Fault::unavailable("no answer came in time"))?
 }
 
 fn clocks_disagree() -> Fault {

@@ -2,13 +2,13 @@
 
 use countersign_aggregates::{
     Id, Mode, Refusal, ensure,
-    group::{Call, GroupChange, Seen, Status},
+    group::{Call, Status},
 };
 use rmcp::{
     ErrorData,
     model::{InputRequiredResult, ServerResult},
 };
-use serde::{Deserialize, Serialize};
+
 use serde_json::json;
 
 use super::{
@@ -16,20 +16,11 @@ use super::{
     results::{Failure, outcome},
 };
 use crate::{
-    gateway::progress::Progress,
-    ledger::{Entry, Error},
+    gateway::{confirm::Shown, progress::Progress},
     upstreams::mcp::Round,
 };
 
 const KEY: &str = "confirm";
-
-/// What the person was shown. It expires with the proposal, and a proposal is sent only once.
-#[derive(Serialize, Deserialize)]
-struct Shown {
-    proposal: Id,
-    group: Id,
-    calls: Vec<Seen>,
-}
 
 /// `confirm_action`. It counts as the person's word only from a client that cannot ask them.
 pub async fn confirm(client: &Client, id: Id) -> Result<ServerResult, Failure> {
@@ -82,36 +73,20 @@ async fn ask(client: &Client, progress: Progress) -> Result<ServerResult, Failur
 pub async fn answered(client: &Client, round: Round) -> Result<ServerResult, Failure> {
     let (gateway, caller) = (&client.gateway, client.caller());
     let shown = round.state.and_then(|it| gateway.ledger.keys().open_ticket(&purpose(client), &it));
-    let Shown { proposal, group, calls } = shown.ok_or_else(Round::foreign_state)?;
+    let shown: Shown = shown.ok_or_else(Round::foreign_state)?;
     let answer = round.responses.and_then(|mut all| all.remove(KEY)).unwrap_or_default();
-    let change = match (answer["action"].as_str(), answer["content"][KEY].as_bool()) {
-        (Some("accept"), Some(true)) => GroupChange::Confirmed { calls },
-        (Some("decline"), _) | (Some("accept"), Some(false)) => {
-            GroupChange::Cancelled { calls: calls.iter().map(|call| call.id).collect() }
-        }
+    let agrees = match (answer["action"].as_str(), answer["content"][KEY].as_bool()) {
+        (Some("accept"), Some(agrees)) => agrees,
+        (Some("decline"), _) => false,
         // They closed the question, and so decided nothing.
         (Some("cancel"), _) => {
-            return Ok(outcome(gateway, gateway.progress(caller.actor(), proposal).await?).into());
+            return Ok(
+                outcome(gateway, gateway.progress(caller.actor(), shown.proposal).await?).into()
+            );
         }
-        _ => return ask(client, gateway.progress(caller.actor(), proposal).await?).await,
+        _ => return ask(client, gateway.progress(caller.actor(), shown.proposal).await?).await,
     };
-    let confirms = matches!(change, GroupChange::Confirmed { .. });
-    match gateway.ledger.record(Entry::new(caller.actor(), group, change)).await {
-        // It has moved on since it was shown. It is shown again, or its outcome is.
-        Ok(_)
-        | Err(Error::Refused(
-            Refusal::DigestMismatch
-            | Refusal::DraftNotPassed
-            | Refusal::WrongStatus(_)
-            | Refusal::Expired(_)
-            | Refusal::NotFound(_),
-        )) => {}
-        Err(error) => return Err(error.into()),
-    }
-    let progress = match confirms {
-        true => gateway.resume(caller, proposal).await?,
-        false => gateway.progress(caller.actor(), proposal).await?,
-    };
+    let progress = gateway.answer_confirmation(caller, shown, agrees).await?;
     ask(client, progress).await
 }
 

@@ -6,6 +6,7 @@ mod agents;
 mod api;
 mod audit;
 mod audit_feed;
+pub mod connections;
 mod delivery;
 mod extract;
 mod oauth;

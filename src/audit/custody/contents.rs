@@ -67,7 +67,7 @@ pub async fn damage(
     }
     drop(rows);
     // An erasure that came while the rows were read explains an absence, and condemns no row.
-    let erasures = Erasures::after(ledger, &*ledger.sync().await?, &stretch.events).await?;
+    let erasures = Erasures::after(ledger, &*ledger.projected().await?, &stretch.events).await?;
     for event in stretch.events.iter().filter(|event| event.content.is_some()) {
         match (present.contains(&event.index), erasures.of(event)) {
             (false, None) => found.push(cause(Fault::missing(event.index))?),

@@ -21,7 +21,7 @@ pub async fn erase(
     subject: &Subject,
     reason: Arc<Sealed>,
 ) -> Result<Event, Error> {
-    let chain = ledger.sync().await?;
+    let chain = ledger.projected().await?;
     let call = match subject {
         Subject::Proposal(id) => Some(*id),
         _ => None,

@@ -18,9 +18,9 @@ pub async fn run(ledger: &Ledger, progress: &ProgressBar) -> Result<u64, Fault> 
     write_the_past(ledger, &mut replay, progress).await?;
     for groups in replay.live_groups().chunks(GROUPS_AT_ONCE) {
         // Catching up first leaves little to read while the writers wait.
-        ledger.sync().await?;
+        ledger.projected().await?;
         let mut turn = ledger.take_turn().await?;
-        write(&mut turn, &Stretch::of_live(&ledger.sync().await?.state, groups)).await?;
+        write(&mut turn, &Stretch::of_live(&ledger.projected().await?.state, groups)).await?;
         sqlx::raw_sql("COMMIT").execute(&mut turn).await?;
     }
     // For the groups that ended before their turn came.
@@ -34,7 +34,7 @@ pub async fn run(ledger: &Ledger, progress: &ProgressBar) -> Result<u64, Fault> 
 
 async fn delete_outside_the_log(ledger: &Ledger) -> Result<(), Fault> {
     let mut turn = ledger.take_turn().await?;
-    let size = ledger.sync().await?.size() as i64;
+    let size = ledger.projected().await?.size() as i64;
     for (table, column) in BY_INDEX {
         let delete = format!("DELETE FROM {table} WHERE {column} < 0 OR {column} >= $1");
         sqlx::query(AssertSqlSafe(delete)).bind(size).execute(&mut turn).await?;
@@ -47,7 +47,7 @@ async fn write_the_past(
     replay: &mut Replay,
     progress: &ProgressBar,
 ) -> Result<(), Fault> {
-    let chain = ledger.sync().await?;
+    let chain = ledger.projected().await?;
     progress.set_length(chain.size());
     while let Some(stretch) = replay.next(ledger, &chain).await? {
         let mut transaction = ledger.pool().begin().await?;
@@ -66,7 +66,5 @@ async fn write_the_past(
 
 async fn write(connection: &mut PgConnection, stretch: &Stretch) -> sqlx::Result<()> {
     stretch.bind(include_str!("clear.sql")).execute(&mut *connection).await?;
-    let project = format!("WITH allowed AS (SELECT), {} SELECT", store::PROJECT);
-    let project = store::bind_rows(sqlx::query(AssertSqlSafe(project)), &stretch.rows);
-    project.execute(connection).await.map(drop)
+    store::project(connection, &stretch.rows).await
 }

@@ -7,7 +7,7 @@ use countersign_aggregates::{
     Change, Event, Id, State,
     group::{Group, GroupChange},
 };
-use countersign_projections::{ExecutionRow, QueueRow, Rows, TrailRow};
+use countersign_projections::{Rows, TrailRow};
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
 
 use crate::{
@@ -81,7 +81,7 @@ impl Stretch {
         stretch
     }
 
-    /// Binds the rows as [`store::PROJECT`] takes them, then the two ends of the range, and then
+    /// Binds the rows as [`store::bind_rows`] does, then the two ends of the range, and then
     /// the proposals that were made in it.
     pub fn bind<'q>(&self, statement: &'static str) -> Query<'q, Postgres, PgArguments> {
         let proposed = self.events.iter().filter_map(|event| match &event.change {
@@ -97,8 +97,5 @@ impl Stretch {
 }
 
 fn add_group(rows: &mut Rows, group: &Group) {
-    for call in &group.calls {
-        rows.queue.insert(call.id(), QueueRow::of(group, call));
-        rows.executions.extend(ExecutionRow::of(call).map(|row| (row.proposal, row)));
-    }
+    group.calls.iter().for_each(|call| rows.add_call(group.id, call));
 }

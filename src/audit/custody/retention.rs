@@ -34,7 +34,7 @@ pub async fn enforce(ledger: &Ledger, retention: Period) -> Result<(), Fault> {
 
 /// Returns the index to go on from, if more may be due.
 async fn batch(ledger: &Ledger, retention: Period, from: u64) -> Result<Option<u64>, Fault> {
-    let (chain, now) = (ledger.sync().await?, ledger.now());
+    let (chain, now) = (ledger.projected().await?, ledger.now());
     if is_paused(&chain.state) {
         return Ok(None);
     }

@@ -65,7 +65,7 @@ pub async fn run(
 
 impl Scrub<'_> {
     async fn the_log(&mut self, progress: &ProgressBar) -> Result<(), Fault> {
-        let chain = self.ledger.sync().await?;
+        let chain = self.ledger.projected().await?;
         progress.set_length(chain.size());
         while let Some(stretch) = self.replay.next(self.ledger, &chain).await? {
             let wrong = self.wrong_rows(&stretch).await?;
@@ -83,9 +83,9 @@ impl Scrub<'_> {
 
     /// A group that moved on meanwhile is left to the next scrub.
     async fn live_groups(&mut self, groups: &[Id]) -> Result<(), Fault> {
-        let before = self.ledger.sync().await?;
+        let before = self.ledger.projected().await?;
         let mut wrong = self.wrong_rows(&Stretch::of_live(&before.state, groups)).await?;
-        let after = self.ledger.sync().await?;
+        let after = self.ledger.projected().await?;
         wrong.retain(|(_, key)| {
             let version = |state: &State| Some(state.groups.of_call(key.parse().ok()?)?.version);
             version(&before.state) == version(&after.state)
@@ -104,7 +104,7 @@ impl Scrub<'_> {
             let ends = AssertSqlSafe(format!("SELECT min({column}), max({column}) FROM {table}"));
             let (first, last): (Option<i64>, Option<i64>) =
                 sqlx::query_as(ends).fetch_one(self.ledger.pool()).await?;
-            let log = 0..self.ledger.sync().await?.size() as i64;
+            let log = 0..self.ledger.projected().await?.size() as i64;
             let stray = first.into_iter().chain(last).find(|index| !log.contains(index));
             self.found(
                 stray

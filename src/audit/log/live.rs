@@ -40,7 +40,11 @@ pub(super) async fn record_taking(
 
 impl Live {
     pub async fn now(ledger: &Ledger) -> Result<Self, Fault> {
-        Ok(Self { ledger: ledger.clone(), chain: ledger.sync().await?, runtime: Handle::current() })
+        Ok(Self {
+            ledger: ledger.clone(),
+            chain: ledger.projected().await?,
+            runtime: Handle::current(),
+        })
     }
 
     /// A tile or a bundle of this or any smaller size, by its path in an export.
@@ -99,7 +103,7 @@ impl Live {
         let opened = self.ledger.open_contents(&wanted).await?.into_iter();
         let mut items: HashMap<_, _> = opened.map(|(index, it)| (index, Item::Kept(it))).collect();
         // The erasure may be newer than our chain, and an erased row may have been put back.
-        let chain = self.ledger.sync().await?;
+        let chain = self.ledger.projected().await?;
         let erasures = Erasures::after(&self.ledger, &chain, events.iter().copied()).await?;
         items.extend(
             events.iter().filter_map(|it| Some((it.index, Item::ErasedBy(erasures.of(it)?)))),

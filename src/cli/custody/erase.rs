@@ -69,7 +69,7 @@ pub async fn run(config: &Path, args: Args) -> anyhow::Result<()> {
 
 pub async fn hold(config: &Path, hold: Hold) -> anyhow::Result<()> {
     with_ledger(config, async |_, ledger| {
-        let chain = ledger.sync().await?;
+        let chain = ledger.projected().await?;
         let (change, args, done) = match hold {
             Hold::Place(args) => (CustodyChange::HoldPlaced, args.named, "placed"),
             Hold::Lift(args) => (CustodyChange::HoldLifted, args.named, "lifted"),

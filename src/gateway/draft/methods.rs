@@ -1,58 +1,39 @@
 //! The four ways of testing a write before anyone reviews it.
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use countersign_aggregates::{
-    Actor, Hash, Id, Period, Refusal,
-    control::{self, ControlChange, StopCause, Target},
-    group::GroupChange,
+    Refusal,
     policy::{DraftMethod, DryRun, Pointer, ReadBefore},
 };
 use serde_json::{Map, Value, json};
 
-use super::{
-    Action, Catalog, Gateway, Kind,
-    records::{Answer, BeforeAndAfter, DRAFT_BYTES_MAX, DraftRecord, Method, RequestRecord, less},
-};
 use crate::{
-    ledger::{Entry, Error, Fault},
+    gateway::{
+        Action, Catalog, Kind,
+        records::{
+            Answer, BeforeAndAfter, DRAFT_BYTES_MAX, DraftRecord, Method, RequestRecord, less,
+        },
+    },
     upstreams::{contract, exchange::HttpAnswer, mcp::ToolAnswer},
 };
 
-/// Time, beyond a first draft's own, to record that the upstream ignored the flag.
-const PROVING_MARGIN: Period = Period::seconds(5);
-
-pub struct Drafted {
+/// A draft under way. Each method fills in its evidence, and returns what must not move.
+pub struct Drafting<'a> {
+    action: &'a Action,
+    request: &'a RequestRecord,
     pub record: DraftRecord,
-    /// A keyed hash of what must not move. None if the draft failed.
-    pub fingerprint: Option<Hash>,
-    /// The header by which the real request has the upstream check the last instant.
     pub guard: Option<(String, String)>,
 }
 
-/// A draft under way. Each method fills in its evidence, and returns what must not move.
-struct Drafting<'a> {
-    action: &'a Action,
-    request: &'a RequestRecord,
-    record: DraftRecord,
-    guard: Option<(String, String)>,
-}
-
-type Stable = Result<Value, String>;
-
-impl Drafted {
-    pub fn entry(&self, gateway: &Gateway, group: Id, call: Id) -> Result<Entry, Fault> {
-        let drafted = GroupChange::Drafted { call, fingerprint: self.fingerprint };
-        Ok(Entry::new(Actor::System, group, drafted).with(gateway.ledger.seal(&self.record)?))
-    }
-}
+pub type Stable = Result<Value, String>;
 
 /// The read that a draft of these arguments makes, and its own checked arguments.
 pub fn helper_call(
     catalog: &Catalog,
     action: &Action,
     arguments: &Value,
-) -> Result<Option<(std::sync::Arc<Action>, Value)>, Refusal> {
+) -> Result<Option<(Arc<Action>, Value)>, Refusal> {
     let (tool, mapping) = match &action.terms.draft {
         Some(DraftMethod::Preview { tool, .. }) => (tool, None),
         Some(DraftMethod::ReadBefore(read)) => (&read.tool, read.arguments.as_ref()),
@@ -87,129 +68,31 @@ fn taken_by(action: &Action, arguments: &Value) -> Map<String, Value> {
         .collect()
 }
 
-impl Gateway {
-    /// Runs the action's draft for the recorded proposal `call`.
-    pub(super) async fn draft(
-        &self,
-        catalog: &Catalog,
-        action: &Action,
-        request: &RequestRecord,
-        call: Id,
-    ) -> Result<Drafted, Error> {
-        let is_proven =
-            || action.terms.draft.is_some() || self.proven.lock().contains(&action.definition);
-        if is_proven() {
-            return self.run_draft(catalog, action, request, call).await;
-        }
-        // An endpoint that does not know the flag applies the write, so it gets only one request,
-        // from any replica, before we have seen its answer.
-        let turn = self.proving.lock(action.upstream.clone()).await;
-        if is_proven() {
-            drop(turn);
-            return self.run_draft(catalog, action, request, call).await;
-        }
-        let mut everywhere = self.ledger.pool().acquire().await?.detach();
-        // If this process freezes, Postgres ends the transaction and other replicas go on.
-        sqlx::raw_sql("BEGIN").execute(&mut everywhere).await?;
-        let lock = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true),
-            pg_advisory_xact_lock(7411, hashtext($2))";
-        let held_for = action.timeout().0 + PROVING_MARGIN.0;
-        let lock = sqlx::query(lock).bind(held_for.to_string()).bind(&action.upstream);
-        lock.execute(&mut everywhere).await?;
-        self.ledger.sync().await?.state.control.require_running(&action.upstream, None)?;
-        let drafted = self.run_draft(catalog, action, request, call).await?;
-        if drafted.fingerprint.is_some() {
-            self.proven.lock().insert(action.definition);
-        }
-        Ok(drafted)
-    }
-
-    async fn run_draft(
-        &self,
-        catalog: &Catalog,
-        action: &Action,
-        request: &RequestRecord,
-        call: Id,
-    ) -> Result<Drafted, Error> {
-        let began = Instant::now();
+impl<'a> Drafting<'a> {
+    pub fn new(action: &'a Action, request: &'a RequestRecord) -> Self {
         let record = DraftRecord::empty(match &action.terms.draft {
             None => Method::Contract,
             Some(DraftMethod::Preview { .. }) => Method::Preview,
             Some(DraftMethod::DryRun(_)) => Method::DryRun,
             Some(DraftMethod::ReadBefore(_)) => Method::ReadBefore,
         });
-        let mut drafting = Drafting { action, request, record, guard: None };
-        let stable = match (&action.terms.draft, helper_call(catalog, action, &request.arguments)?)
-        {
-            (Some(DraftMethod::DryRun(dry_run)), _) => drafting.dry_run(dry_run).await,
+        Self { action, request, record, guard: None }
+    }
+
+    pub async fn run(&mut self, catalog: &Catalog) -> Result<Stable, Refusal> {
+        let action = self.action;
+        Ok(match (&action.terms.draft, helper_call(catalog, action, &self.request.arguments)?) {
+            (Some(DraftMethod::DryRun(dry_run)), _) => self.dry_run(dry_run).await,
             (Some(DraftMethod::Preview { version_argument, .. }), Some((tool, arguments))) => {
-                drafting.preview(&tool, &arguments, version_argument).await
+                self.preview(&tool, &arguments, version_argument).await
             }
             (Some(DraftMethod::ReadBefore(read)), Some((tool, arguments))) => {
-                drafting.read_before(&tool, &arguments, read).await
+                self.read_before(&tool, &arguments, read).await
             }
-            _ => drafting.contract().await,
-        };
-        let Drafting { mut record, guard, .. } = drafting;
-        record.took_ms = began.elapsed().as_millis() as u64;
-        let drafted = self.conclude(record, stable, guard);
-        if drafted.record.may_have_written {
-            Box::pin(self.suspend(action, call, &drafted.record)).await?;
-        }
-        Ok(drafted)
+            _ => self.contract().await,
+        })
     }
 
-    pub(super) fn conclude(
-        &self,
-        mut record: DraftRecord,
-        stable: Stable,
-        guard: Option<(String, String)>,
-    ) -> Drafted {
-        let fingerprint = stable.map(|mut stable| {
-            stable.sort_all_objects();
-            self.ledger.keys().keyed_hash("draft", &stable)
-        });
-        record.problem = fingerprint.as_ref().err().cloned();
-        Drafted { record, fingerprint: fingerprint.ok(), guard }
-    }
-
-    /// Stops the upstream's writes, and makes the proposal's outcome unknown, in one commit.
-    async fn suspend(&self, action: &Action, call: Id, draft: &DraftRecord) -> Result<(), Error> {
-        tracing::error!(
-            "{}: a draft of {} may have been a real write; its writes are stopped",
-            action.upstream,
-            action.name
-        );
-        self.proven.lock().remove(&action.definition);
-        let (target, cause) =
-            (Target::Upstream(action.upstream.clone()), StopCause::DraftIgnored(call));
-        let stopped = ControlChange::WritesStopped { target, cause };
-        let group = self.ledger.head()?.state.groups.of_call(call).map_or(call, |group| group.id);
-        let ignored = Entry::new(Actor::System, group, GroupChange::DraftIgnored { call });
-        let entries = vec![
-            Entry::new(Actor::System, control::STREAM, stopped),
-            ignored.with(self.ledger.seal(draft)?),
-        ];
-        self.ledger.record_all(entries).await?;
-        Ok(())
-    }
-}
-
-impl DraftRecord {
-    pub(super) fn empty(method: Method) -> Self {
-        Self {
-            method,
-            problem: None,
-            answer: None,
-            change: None,
-            checksum: None,
-            may_have_written: false,
-            took_ms: 0,
-        }
-    }
-}
-
-impl Drafting<'_> {
     async fn ask(action: &Action, arguments: &Value, as_draft: bool) -> Result<Answer, String> {
         let http =
             action.http_request(arguments, as_draft).map_err(|refusal| refusal.to_string())?;
