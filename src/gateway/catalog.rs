@@ -73,13 +73,19 @@ impl Upstream {
 impl Gateway {
     /// The catalog for this state, or for a later one.
     pub async fn catalog(&self, state: &State) -> Result<Arc<Catalog>, Fault> {
-        let current =
-            || self.catalog.load_full().filter(|it| it.control_version >= state.control.version);
-        if let Some(catalog) = current() {
-            return Ok(catalog);
+        match self.built_catalog(state) {
+            Some(catalog) => Ok(catalog),
+            None => Box::pin(self.build_catalog(state)).await,
         }
+    }
+
+    fn built_catalog(&self, state: &State) -> Option<Arc<Catalog>> {
+        self.catalog.load_full().filter(|it| it.control_version >= state.control.version)
+    }
+
+    async fn build_catalog(&self, state: &State) -> Result<Arc<Catalog>, Fault> {
         let mut warned = self.rebuilding.lock().await;
-        if let Some(catalog) = current() {
+        if let Some(catalog) = self.built_catalog(state) {
             return Ok(catalog);
         }
         let policy = super::generation::active_policy(&self.ledger, state).await?;

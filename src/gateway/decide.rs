@@ -161,8 +161,7 @@ impl Gateway {
             Some(plan) => {
                 let (decisions, permit) = self.commit_plan(Some(vote), plan).await?;
                 let sending = permit.map(|permit| {
-                    let gateway = self.clone();
-                    self.tasks.spawn(async move { (gateway.send_all(permit).await, turn).0 })
+                    self.detached(|it| async move { (it.send_all(permit).await, turn).0 })
                 });
                 let voted = decisions.first().cloned().ok_or(Refusal::NotFound("vote"))??;
                 (decisions.into_iter().flatten().next_back().unwrap_or(voted), sending)
@@ -171,8 +170,7 @@ impl Gateway {
                 drop(turn);
                 let voted = self.ledger.record(vote).await?;
                 let sending = voted.group.as_ref().filter(|group| sends(group));
-                let sending =
-                    sending.map(|_| self.tasks.spawn(self.clone().execute_in_turn(id, starter)));
+                let sending = sending.map(|_| self.detached(|it| it.execute_in_turn(id, starter)));
                 (voted, sending)
             }
         };
@@ -180,7 +178,7 @@ impl Gateway {
             return Ok(recorded.group.ok_or(Refusal::NotFound("group"))?);
         };
         match tokio::time::timeout(OUTCOME_WITHIN, sending).await {
-            Ok(Ok(Ok(Some(group)))) => Ok(group),
+            Ok(Ok(Some(group))) => Ok(group),
             _ => Ok(Box::pin(self.any_history(id)).await?.group),
         }
     }

@@ -16,7 +16,9 @@ impl Gateway {
     pub async fn call(&self, caller: &Caller, ask: Ask) -> Result<Called, Error> {
         let (_, action) = self.callable(&ask.upstream, &ask.action).await?;
         if action.is_read() {
-            return self.read(caller, &action, ask.arguments, ask.why).await.map(Called::Read);
+            return Box::pin(self.read(caller, &action, ask.arguments, ask.why))
+                .await
+                .map(Called::Read);
         }
         Ok(Called::Proposed(self.propose(caller, ask).await?.into()))
     }

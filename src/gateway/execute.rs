@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use countersign_aggregates::{
-    Actor, Id, Intent, Launch, Refusal, State,
+    Actor, Id, Intent, Launch, Period, Refusal, State,
     control::OWN_UPSTREAM,
     ensure,
     group::{Call, Group, GroupChange, ReturnCause, Status},
@@ -83,24 +83,8 @@ impl Gateway {
             (!calls.is_empty()).then(|| system(GroupChange::Returned { calls, cause }))
         };
         ensure(group.queue.is_empty(), Refusal::GroupBusy)?;
-        for call in &approved {
-            let rehearsal = start_entry(
-                group.id,
-                call,
-                starter,
-                state.control.generation,
-                Vec::new(),
-                Default::default(),
-            );
-            match self.ledger.rehearse(state, &rehearsal) {
-                Err(Refusal::QuorumNotMet) => {
-                    return Ok(Plan::halt(returned(
-                        ids(&approved),
-                        ReturnCause::VoterLostStanding,
-                    )));
-                }
-                rehearsed => drop(rehearsed?),
-            }
+        if !self.still_have_quorum(state, group, starter)? {
+            return Ok(Plan::halt(returned(ids(&approved), ReturnCause::VoterLostStanding)));
         }
         let Some(first) = approved.first() else { return Ok(Plan::halt(Vec::new())) };
         if let (None, Some(token)) = (starter.agent(), first.proposed_by.token()) {
@@ -143,6 +127,24 @@ impl Gateway {
         Ok(Plan { entries: vec![start], calls })
     }
 
+    /// Refuses if anything else would stop one of the group's approved calls from starting.
+    fn still_have_quorum(
+        &self,
+        state: &State,
+        group: &Group,
+        starter: Actor,
+    ) -> Result<bool, Refusal> {
+        let generation = state.control.generation;
+        for call in group.with_status(Status::Approved) {
+            let start = start_entry(group.id, call, starter, generation, Vec::new(), Period(0));
+            match self.ledger.rehearse(state, &start) {
+                Err(Refusal::QuorumNotMet) => return Ok(false),
+                rehearsed => drop(rehearsed?),
+            }
+        }
+        Ok(true)
+    }
+
     async fn ready(
         &self,
         catalog: &Catalog,
@@ -155,7 +157,7 @@ impl Gateway {
                 Some(self.draft(catalog, action, &request, call.id()).await?)
             }
             Some(_) => None,
-            None => Some(self.draft_change(&request).await?),
+            None => Some(Box::pin(self.draft_change(&request)).await?),
         };
         Ok(Ready { call: call.clone(), action, request, drafted, generation: catalog.generation })
     }
@@ -238,7 +240,7 @@ pub fn start_entry(
     by: Actor,
     generation: u64,
     then: Vec<Id>,
-    timeout: countersign_aggregates::Period,
+    timeout: Period,
 ) -> Entry {
     let launch = Launch {
         call: call.seen(),

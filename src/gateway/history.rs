@@ -34,15 +34,6 @@ impl Contents {
         found.map(|(index, contents)| parse_contents(*index, contents)).transpose()
     }
 
-    /// Loads contents of any of these histories in one query.
-    pub async fn load<'a>(
-        ledger: &Ledger,
-        wanted: impl IntoIterator<Item = (&'a History, ContentRef)>,
-    ) -> Result<Self, Fault> {
-        let kept = wanted.into_iter().filter(|(history, it)| history.erased_by(it.index).is_none());
-        Self::present(ledger, &kept.map(|(_, it)| it).collect::<Vec<_>>()).await
-    }
-
     /// Loads contents that no event has erased.
     pub async fn present(ledger: &Ledger, wanted: &[ContentRef]) -> Result<Self, Fault> {
         let opened = ledger.open_contents(wanted).await?;
@@ -88,7 +79,9 @@ impl History {
         ledger: &Ledger,
         wanted: impl IntoIterator<Item = ContentRef>,
     ) -> Result<Contents, Fault> {
-        Contents::load(ledger, wanted.into_iter().map(|it| (self, it)).collect::<Vec<_>>()).await
+        let kept: Vec<_> =
+            wanted.into_iter().filter(|it| self.erased_by(it.index).is_none()).collect();
+        Contents::present(ledger, &kept).await
     }
 
     pub fn visible_calls(&self, actor: Actor) -> impl Iterator<Item = &Call> {

@@ -1,6 +1,6 @@
 //! Lists of proposals. A projection's rows suggest candidates, and verified events decide.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+use std::{cmp::Reverse, sync::Arc};
 
 use countersign_aggregates::{
     Actor, Id, Refusal, State, Time, ensure,
@@ -8,11 +8,7 @@ use countersign_aggregates::{
 };
 use sqlx::QueryBuilder;
 
-use super::{
-    Gateway,
-    history::{Contents, History},
-    records::RequestRecord,
-};
+use super::{Gateway, history::Contents, records::RequestRecord};
 use crate::{
     ledger::{Error, Fault},
     proof::chain::Chain,
@@ -210,19 +206,31 @@ impl Gateway {
             query.build_query_as().fetch_all(self.ledger.pool()).await?;
         let next = (rows.len() > limit).then(|| rows[limit - 1].2 as u64);
         rows.truncate(limit);
-        let groups: Vec<_> = rows.iter().map(|(_, group, _)| *group).collect();
-        let histories: HashMap<Id, History> = self.histories(chain, &groups).await?;
+        Ok((self.verified_rows(chain, search, &rows).await?, next))
+    }
+
+    /// Those of these proposals, each given with its group, that the search admits.
+    async fn verified_rows(
+        &self,
+        chain: &Chain,
+        search: &Search<'_>,
+        rows: &[(Id, Id, i64)],
+    ) -> Result<Vec<Listed>, Fault> {
+        // An open group is in live state, and none of its contents can have been erased.
+        let open = |group: &Id| chain.state.groups.get(*group).filter(|group| group.is_open());
+        let groups = rows.iter().map(|(_, group, _)| *group);
+        let ended: Vec<_> = groups.filter(|group| open(group).is_none()).collect();
+        let histories = self.histories(chain, &ended).await?;
         let calls = rows.iter().filter_map(|(id, group, _)| {
-            let history = histories.get(group)?;
-            Some((
-                history,
-                history.group.call(*id).ok().filter(|call| search.admits(&history.group, call))?,
-            ))
+            let group = open(group).or_else(|| Some(&histories.get(group)?.group))?;
+            Some((group, group.call(*id).ok().filter(|call| search.admits(group, call))?))
         });
         let calls: Vec<_> = calls.collect();
-        let wanted: Vec<_> = calls.iter().map(|(history, call)| (*history, call.request)).collect();
-        let contents = Contents::load(&self.ledger, wanted).await?;
-        let items = calls.into_iter().map(|(it, call)| search.listed(&it.group, call, &contents));
-        Ok((items.collect::<Result<_, _>>()?, next))
+        let kept = calls.iter().filter(|(group, call)| {
+            histories.get(&group.id).is_none_or(|it| it.erased_by(call.request.index).is_none())
+        });
+        let kept: Vec<_> = kept.map(|(_, call)| call.request).collect();
+        let contents = Contents::present(&self.ledger, &kept).await?;
+        calls.into_iter().map(|(group, call)| search.listed(group, call, &contents)).collect()
     }
 }

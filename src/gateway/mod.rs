@@ -15,6 +15,7 @@ pub mod history;
 pub mod listing;
 pub mod locks;
 mod names;
+mod outliving;
 pub mod progress;
 mod project;
 pub mod propose;
@@ -37,17 +38,14 @@ pub use dispatch::Called;
 pub use generation::{Applied, apply_file};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 pub use names::own_tools;
+pub use outliving::Outliving;
 use parking_lot::Mutex;
 pub use project::{Docs, Project};
 pub use read::{DocVersion, Query};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use upstream::{Backend, Upstream};
 
-use crate::{
-    config::Config,
-    identity::Identity,
-    ledger::{Error, Fault, Ledger},
-};
+use crate::{config::Config, identity::Identity, ledger::Ledger};
 
 #[derive(Clone)]
 pub struct Gateway(Arc<Inner>);
@@ -138,11 +136,11 @@ impl Gateway {
     }
 
     /// Runs to its end even if the caller hangs up.
-    async fn detached<T: Send + 'static, F>(&self, work: impl FnOnce(Self) -> F) -> Result<T, Error>
+    fn detached<F>(&self, work: impl FnOnce(Self) -> F) -> Outliving<F::Output>
     where
-        F: Future<Output = Result<T, Error>> + Send + 'static,
+        F: Future<Output: Send> + Send + 'static,
     {
-        self.tasks.spawn(Box::pin(work(self.clone()))).await.map_err(Fault::unavailable)?
+        Outliving::new(self.tasks.track_future(work(self.clone())))
     }
 
     pub fn approval_url(&self, proposal: Id) -> String {

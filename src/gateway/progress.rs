@@ -198,7 +198,7 @@ impl Progress {
         let call = &self.call;
         let confirms = self.code() == "confirmation_required";
         let needed = call.proposal.requirement.votes_needed();
-        without_nulls(json!({
+        let mut json = json!({
             "code": self.code(),
             "message": self.message(),
             "approval_id": call.id(),
@@ -219,8 +219,10 @@ impl Progress {
             "reason": self.reason,
             "finding": call.finding,
             "input_requests": self.input_asked().map(|asked| &asked.input_requests),
-            "draft": self.draft.as_ref().map(DraftRecord::to_json),
-            "result": self.result.as_ref().map(ResultRecord::to_json),
-        }))
+        });
+        // Moved in, since the macro would copy them, and a result can be large.
+        json["draft"] = self.draft.as_ref().map(DraftRecord::to_json).into();
+        json["result"] = self.result.as_ref().map(ResultRecord::to_json).into();
+        without_nulls(json)
     }
 }

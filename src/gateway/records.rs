@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use countersign_aggregates::{Period, Refusal, ensure, policy::Pointer};
 use rmcp::model::CallToolResult;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::DocVersion;
 use crate::upstreams::{
@@ -190,8 +190,8 @@ impl Answer {
     pub fn to_json(&self) -> Value {
         match self {
             Self::Http(answer) => {
-                let mut json =
-                    serde_json::json!({"http_status": answer.status, "body": self.value()});
+                let mut json = json!({"http_status": answer.status});
+                json["body"] = self.value();
                 for (key, value) in [
                     ("etag", answer.header("etag")),
                     ("body_problem", answer.body_problem.as_deref()),
@@ -200,8 +200,8 @@ impl Answer {
                 }
                 json
             }
-            Self::Mcp(ToolAnswer::Result(result)) => serde_json::json!(result),
-            Self::Mcp(_) => serde_json::json!({"error": self.text()}),
+            Self::Mcp(ToolAnswer::Result(result)) => json!(result),
+            Self::Mcp(_) => json!({"error": self.text()}),
         }
     }
 }
@@ -215,22 +215,24 @@ impl DraftRecord {
     }
 
     pub fn to_json(&self) -> Value {
-        without_nulls(serde_json::json!({
+        let mut json = json!({
             "passed": self.problem.is_none(),
             "method": self.method,
             "problem": self.problem,
-            "answer": self.answer.as_ref().map(Answer::to_json),
             "change": self.change,
             "checksum": self.checksum,
             "guarded_by": if self.checksum.is_some() { "upstream" } else { "gateway" },
-        }))
+        });
+        json["answer"] = self.answer.as_ref().map(Answer::to_json).into();
+        without_nulls(json)
     }
 }
 
 impl ResultRecord {
     pub fn to_json(&self) -> Value {
-        let answer = self.answer.as_ref().map(Answer::to_json);
-        without_nulls(serde_json::json!({"answer": answer, "problem": self.problem}))
+        let mut json = json!({"problem": self.problem});
+        json["answer"] = self.answer.as_ref().map(Answer::to_json).into();
+        without_nulls(json)
     }
 }
 

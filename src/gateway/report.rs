@@ -132,11 +132,9 @@ impl Gateway {
             "finding": call.finding,
             "timeline": timeline,
         }));
-        detail
-            .as_object_mut()
-            .into_iter()
-            .zip(more.as_object())
-            .for_each(|(all, more)| all.extend(more.clone()));
+        if let (Value::Object(all), Value::Object(more)) = (&mut detail, more) {
+            all.extend(more);
+        }
         Ok(detail)
     }
 

@@ -1,16 +1,21 @@
 //! The newest checkpoint, kept where a restore of the database does not reach.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::{self, ErrorKind, Read},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    time::Duration,
+    thread::sleep,
+    time::{Duration, Instant},
 };
 
 use sqlx::{PgPool, postgres::PgPoolOptions};
 
 use super::Fault;
+
+/// A file's lock is held for one read and one write.
+const LOCK_WITHIN: Duration = Duration::from_millis(500);
+const LOCK_AGAIN_AFTER: Duration = Duration::from_micros(100);
 
 #[derive(Clone)]
 pub enum Anchor {
@@ -48,7 +53,12 @@ impl Anchor {
         match self {
             Self::File(path) => {
                 let path = path.clone();
-                blocking(move || Ok(open_locked(&path)?.map(|(_, note)| note))).await
+                let read = move || {
+                    open_locked(&path)?
+                        .map(|(file, note)| release(&file).map(|()| note))
+                        .transpose()
+                };
+                blocking(read).await
             }
             Self::Postgres { pool, ledger } => {
                 let read = sqlx::query_scalar(
@@ -67,11 +77,16 @@ impl Anchor {
         match self {
             Self::File(path) => {
                 let (path, expected, note) = (path.clone(), expected.to_owned(), note.to_owned());
-                blocking(move || match open_locked(&path)? {
-                    Some((file, found)) if found == expected => {
-                        overwrite(&file, &found, &note).map(|()| Swap::Done)
+                blocking(move || {
+                    let Some((file, found)) = open_locked(&path)? else {
+                        return Ok(Swap::Found(None));
+                    };
+                    let is_expected = found == expected;
+                    if is_expected {
+                        overwrite(&file, &found, &note)?;
                     }
-                    found => Ok(Swap::Found(found.map(|(_, note)| note))),
+                    release(&file)?;
+                    Ok(if is_expected { Swap::Done } else { Swap::Found(Some(found)) })
                 })
                 .await
             }
@@ -124,7 +139,7 @@ fn open_locked(path: &Path) -> io::Result<Option<(File, String)>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };
-    file.lock()?;
+    lock(&file)?;
     let mut note = String::with_capacity(512);
     file.read_to_string(&mut note)?;
     Ok(Some((file, note)))
@@ -136,6 +151,27 @@ fn overwrite(file: &File, old: &str, new: &str) -> io::Result<()> {
     if new.len() < old.len() {
         file.set_len(new.len() as u64)?;
     }
+    Ok(())
+}
+
+fn lock(file: &File) -> io::Result<()> {
+    let began = Instant::now();
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_WITHIN => {
+                sleep(LOCK_AGAIN_AFTER)
+            }
+            Err(TryLockError::WouldBlock) => {
+                return Err(io::Error::other("another process holds its lock, and may be frozen"));
+            }
+            locked => return Ok(locked?),
+        }
+    }
+}
+
+/// Nobody waits for our disk. So what we read may not be durable yet either, until this returns.
+fn release(file: &File) -> io::Result<()> {
+    file.unlock()?;
     file.sync_data()
 }
 
@@ -143,7 +179,7 @@ fn create(path: &Path, note: &str) -> io::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(dir)?;
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
-    file.lock()?;
+    lock(&file)?;
     file.write_all_at(note.as_bytes(), 0)?;
     file.set_len(note.len() as u64)?;
     file.sync_all()?;

@@ -28,7 +28,6 @@ pub struct Staged {
     pub contents: Vec<(u64, Arc<Sealed>)>,
     pub destroyed: Vec<u64>,
     pub steps: Vec<Arc<Step>>,
-    pub needs_anchor: bool,
 }
 
 impl Staged {
@@ -42,7 +41,6 @@ impl Staged {
             contents: Vec::new(),
             destroyed: Vec::new(),
             steps: Vec::new(),
-            needs_anchor: false,
         }
     }
 
@@ -70,7 +68,7 @@ impl Staged {
         }
         self.destroyed.extend(&entry.destroys);
         self.steps.push(Step::new(event.clone(), &self.after.state).into());
-        self.needs_anchor |= event.change.needs_anchor();
+
         Ok(Ok(Recorded { group: self.after.state.groups.get(event.stream).cloned(), event }))
     }
 

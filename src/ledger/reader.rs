@@ -82,6 +82,9 @@ impl Ledger {
         chain: &Chain,
         streams: &[Id],
     ) -> Result<HashMap<Id, Vec<Event>>, Fault> {
+        if streams.is_empty() {
+            return Ok(HashMap::new());
+        }
         let mut streams = streams.to_vec();
         streams.sort_unstable();
         // The backlog comes first: an event leaves it only once the trail has its row.
@@ -137,6 +140,9 @@ impl Ledger {
         &self,
         wanted: &[ContentRef],
     ) -> Result<HashMap<u64, Opened>, Fault> {
+        if wanted.is_empty() {
+            return Ok(HashMap::new());
+        }
         let commitments: HashMap<_, _> =
             wanted.iter().map(|it| (it.index as i64, it.commitment)).collect();
         let rows: Vec<(i64, Vec<u8>, Vec<u8>)> = sqlx::query_as(
@@ -175,7 +181,7 @@ impl Ledger {
         let contents = match self.0.caches.contents.get(&wanted.commitment) {
             Some(contents) => contents,
             None => {
-                let opened = self.open_contents(&[wanted]).await?.remove(&wanted.index);
+                let opened = Box::pin(self.open_contents(&[wanted])).await?.remove(&wanted.index);
                 let contents: Arc<[u8]> =
                     opened.ok_or_else(|| Fault::missing(wanted.index))?.contents.into();
                 self.0.caches.contents.insert(wanted.commitment, contents.clone());

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    Clock, Decision, Entry, Fault, Head,
+    Clock, Decision, Entry, Fault, Head, Recorded,
     batch::Staged,
     follower::Follower,
     keys::Keys,
@@ -71,13 +71,25 @@ impl Writer {
 
     async fn serve(&mut self, batch: Vec<Submission>) {
         let committed = self.commit(&batch).await;
-        match self.publish(committed) {
-            Ok(decisions) => {
-                batch.into_iter().zip(decisions).for_each(|(submission, decisions)| {
-                    drop(submission.answer.send(Ok(decisions)));
-                })
+        let decisions = match self.publish(committed) {
+            Ok(decisions) => decisions,
+            Err(fault) => {
+                return batch.into_iter().for_each(|it| drop(it.answer.send(Err(fault.clone()))));
             }
-            Err(fault) => batch.into_iter().for_each(|it| drop(it.answer.send(Err(fault.clone())))),
+        };
+        let mut answers: Vec<_> = batch.into_iter().map(|it| it.answer).zip(decisions).collect();
+        let needs_anchor = |it: &Recorded| it.event.change.needs_anchor();
+        let mut anchored = Ok(());
+        if answers.iter().flat_map(|(_, decisions)| decisions).flatten().any(needs_anchor) {
+            // A refusal waits too, since it may rest on an event that needs the anchor.
+            let is_free = |it: &Decision| it.as_ref().is_ok_and(|it| !needs_anchor(it));
+            let free = answers.extract_if(.., |(_, it)| !it.is_empty() && it.iter().all(is_free));
+            free.for_each(|(answer, decisions)| drop(answer.send(Ok(decisions))));
+            anchored = self.advance_anchor().await;
+            anchored = self.publish(anchored);
+        }
+        for (answer, decisions) in answers {
+            drop(answer.send(anchored.clone().map(|()| decisions)));
         }
     }
 
@@ -113,15 +125,16 @@ impl Writer {
         let checked = in_time(self.mooring.check(&mut self.log, &mut connection)).await;
         self.anchor_is_down = checked.is_err();
         checked?;
-        self.advance_anchor(&mut connection).await?;
         self.connection = Some(connection);
-        Ok(())
+        self.advance_anchor().await
     }
 
-    async fn advance_anchor(&mut self, connection: &mut PgConnection) -> Result<(), Fault> {
-        let advanced = in_time(self.mooring.advance(&mut self.log, connection, &self.keys)).await;
+    async fn advance_anchor(&mut self) -> Result<(), Fault> {
+        let mut connection = self.connection().await?;
+        let advanced =
+            in_time(self.mooring.advance(&mut self.log, &mut connection, &self.keys)).await;
         self.anchor_is_down |= advanced.is_err();
-        advanced
+        advanced.map(|()| self.connection = Some(connection))
     }
 
     async fn commit(&mut self, batch: &[Submission]) -> Result<Vec<Vec<Decision>>, Fault> {
@@ -150,11 +163,7 @@ impl Writer {
                     break decisions;
                 }
             } else if self.append(&mut connection, &staged, takes_turn).await? {
-                let needs_anchor = staged.needs_anchor;
                 self.log.take_own(staged);
-                if needs_anchor {
-                    self.advance_anchor(&mut connection).await?;
-                }
                 break decisions;
             } else if !self.catch_up(&mut connection).await? {
                 return Err(Fault::Damaged(

@@ -5,22 +5,22 @@ use std::{sync::Arc, time::Duration};
 use axum::http::request::Parts;
 use countersign_aggregates::Refusal;
 use rmcp::{
-    ErrorData, RoleServer,
+    ErrorData, Peer, RoleServer,
     model::{
-        ClientCapabilities, CustomNotification, InputRequest, InputResponses, ServerNotification,
-        ServerResult,
+        ClientCapabilities, CustomNotification, InputRequest, InputResponses, RequestMetaObject,
+        ServerNotification, ServerResult,
     },
     service::RequestContext,
 };
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     endpoint::Exchange,
     handler::Handler,
     mailbox::Mailbox,
     results::{self, Failure},
-    streams::Questions,
 };
 use crate::{
     gateway::Gateway,
@@ -40,7 +40,12 @@ pub struct Client {
     pub gateway: Gateway,
     pub mailbox: Arc<Mailbox>,
     pub exchange: Arc<Exchange>,
-    context: RequestContext<RoleServer>,
+    meta: RequestMetaObject,
+    /// Whether its revision of the protocol has no `initialize`.
+    is_stateless: bool,
+    hung_up: CancellationToken,
+    /// Where notices go, if anywhere.
+    peer: Option<Peer<RoleServer>>,
 }
 
 impl Client {
@@ -49,8 +54,19 @@ impl Client {
         let exchange = found.cloned();
         let exchange =
             exchange.ok_or_else(|| ErrorData::internal_error("the request has no caller", None))?;
-        let Handler { gateway, mailbox } = handler.clone();
-        Ok(Self { gateway, mailbox, exchange, context })
+        let is_stateless = context.protocol_version().is_some_and(|it| !it.has_initialize());
+        let client = Self::without_peer(handler.clone(), exchange, context.meta, context.ct);
+        Ok(Self { is_stateless, peer: Some(context.peer), ..client })
+    }
+
+    pub fn without_peer(
+        handler: Handler,
+        exchange: Arc<Exchange>,
+        meta: RequestMetaObject,
+        hung_up: CancellationToken,
+    ) -> Self {
+        let Handler { gateway, mailbox } = handler;
+        Self { gateway, mailbox, exchange, meta, is_stateless: false, hung_up, peer: None }
     }
 
     pub fn caller(&self) -> &Caller {
@@ -58,11 +74,11 @@ impl Client {
     }
 
     pub fn is_connected(&self) -> bool {
-        !self.context.ct.is_cancelled()
+        !self.hung_up.is_cancelled()
     }
 
     pub fn follows_tasks(&self) -> bool {
-        let declared = self.context.meta.get(CAPABILITIES_KEY);
+        let declared = self.meta.get(CAPABILITIES_KEY);
         declared.is_some_and(|it| it["extensions"][rmcp::model::TASKS_EXTENSION_ID].is_object())
     }
 
@@ -91,15 +107,11 @@ impl Client {
         }
     }
 
-    fn is_stateless(&self) -> bool {
-        self.context.protocol_version().is_some_and(|version| !version.has_initialize())
-    }
-
     fn input_capabilities(&self) -> ClientCapabilities {
-        if !self.is_stateless() {
+        if !self.is_stateless {
             return self.exchange.session.map(|it| it.capabilities()).unwrap_or_default();
         }
-        let declared = self.context.meta.client_capabilities().unwrap_or_default();
+        let declared = self.meta.client_capabilities().unwrap_or_default();
         let mut input = ClientCapabilities::default();
         (input.elicitation, input.sampling, input.roots) =
             (declared.elicitation, declared.sampling, declared.roots);
@@ -108,8 +120,8 @@ impl Client {
 
     /// An older client sets its level in a request of its own, which no replica remembers.
     fn log_level(&self) -> Option<&str> {
-        match self.is_stateless() {
-            true => self.context.meta.get(Onlooker::LOG_LEVEL_KEY)?.as_str(),
+        match self.is_stateless {
+            true => self.meta.get(Onlooker::LOG_LEVEL_KEY)?.as_str(),
             false => Some("info"),
         }
     }
@@ -144,7 +156,7 @@ impl Client {
 
     async fn pass_on(&self, Notice { method, mut params }: Notice) {
         let rank = |level: Option<&str>| LOG_LEVELS.iter().position(|it| Some(*it) == level);
-        match (&*method, self.context.meta.get_progress_token(), rank(self.log_level())) {
+        match (&*method, self.meta.get_progress_token(), rank(self.log_level())) {
             ("notifications/progress", Some(token), _) => {
                 params.insert("progressToken".into(), json!(token));
             }
@@ -153,11 +165,9 @@ impl Client {
             _ => return,
         }
         let notice = CustomNotification::new(method, Some(params.into()));
-        self.context
-            .peer
-            .send_notification(ServerNotification::CustomNotification(notice))
-            .await
-            .ok();
+        if let Some(peer) = &self.peer {
+            peer.send_notification(ServerNotification::CustomNotification(notice)).await.ok();
+        }
     }
 
     /// A newer client answers a request for input by calling again. An older one is asked while
@@ -173,7 +183,7 @@ impl Client {
         let mut rounds = 0..ROUNDS_MAX;
         loop {
             let asked = match result {
-                ServerResult::InputRequiredResult(asked) if !self.is_stateless() => asked,
+                ServerResult::InputRequiredResult(asked) if !self.is_stateless => asked,
                 other => return Ok(other),
             };
             rounds.next().ok_or_else(|| Refusal::invalid("The call asks for input too often."))?;
@@ -190,9 +200,8 @@ impl Client {
         let (mut question, id) = (json!(request), new_id());
         let unanswered =
             |why| Refusal::invalid(format!("The call needs input, and the client {why}."));
-        let parts = self.context.extensions.get::<Parts>();
-        let questions = parts.and_then(|parts| parts.extensions.get::<Questions>());
-        let Questions(questions) = questions.ok_or_else(|| unanswered("cannot give any"))?;
+        let questions =
+            self.exchange.questions.as_ref().ok_or_else(|| unanswered("cannot give any"))?;
         (question["jsonrpc"], question["id"]) = (json!("2.0"), json!(id));
         let mut inbox = self.mailbox.open(self.caller(), id).await?;
         questions.send(question).await.map_err(|_| unanswered("has left"))?;

@@ -22,8 +22,9 @@ use tokio::sync::mpsc;
 use super::{
     handler::Handler,
     mailbox::Mailbox,
+    plain_call::PlainCall,
     session::{self, Session},
-    streams::{self, Questions},
+    streams,
 };
 use crate::{
     gateway::{self, Gateway, strict_json},
@@ -37,6 +38,8 @@ type Service = StreamableHttpService<Handler, NeverSessionManager>;
 pub struct Exchange {
     pub caller: Caller,
     pub session: Option<Session>,
+    /// Takes JSON-RPC requests for a client that can be asked, and sends them ahead of the response.
+    pub questions: Option<mpsc::Sender<Value>>,
     /// Why its JSON could be read in two ways.
     pub flaw: Option<String>,
     /// Set by the handler, to turn its answer into a 403 challenge.
@@ -75,30 +78,34 @@ async fn answer(
     let caller = web::authenticate_agent(gateway, &parts.headers).await?;
     let session = Session::of(&parts.headers);
     if let Some(session) = session.filter(|_| parts.method == Method::GET) {
-        return Ok(streams::notices(handler.clone(), caller, session).await?);
+        return Ok(Box::pin(streams::notices(handler.clone(), caller, session)).await?);
     }
     let body = web::read_body(body).await?;
     let can_be_asked = session.is_some_and(|it| it.can_be_asked());
     if can_be_asked && let Some((question, reply)) = as_reply(&body) {
-        handler.mailbox.send(&caller, question, &reply).await?;
+        Box::pin(handler.mailbox.send(&caller, question, &reply)).await?;
         return Ok(StatusCode::ACCEPTED.into_response());
     }
     if let Some(name) = upstream_tool(&parts.headers) {
         // rmcp looks the tool up without waiting. A failure shows when the call is handled.
-        gateway.tool(name).await.ok();
+        Box::pin(gateway.tool(name)).await.ok();
     }
     let flaw = strict_json::check(&body).err().map(|error| error.to_string());
     let (lacks, opens) = (OnceLock::new(), OnceLock::new());
-    let exchange = Arc::new(Exchange { caller, session, flaw, lacks, opens });
-    parts.extensions.insert(exchange.clone());
-    let mut response = if can_be_asked {
-        let ((questions, asked), service) = (mpsc::channel(1), service.clone());
-        parts.extensions.insert(Questions(questions));
-        let request = Request::from_parts(parts, Body::from(body));
-        let response = async move { service.handle(request).await.into_response() };
-        streams::with_questions(response.boxed(), asked).await
-    } else {
-        service.handle(Request::from_parts(parts, Body::from(body))).await.into_response()
+    let (questions, asked) = can_be_asked.then(|| mpsc::channel(1)).unzip();
+    let exchange = Arc::new(Exchange { caller, session, questions, flaw, lacks, opens });
+    let response = match PlainCall::of(gateway, &parts, &body).await {
+        Some(call) => call.answer(handler.clone(), exchange.clone()).boxed(),
+        None => {
+            parts.extensions.insert(exchange.clone());
+            let (service, request) =
+                (service.clone(), Request::from_parts(parts, Body::from(body)));
+            async move { service.handle(request).await.into_response() }.boxed()
+        }
+    };
+    let mut response = match asked {
+        Some(asked) => streams::with_questions(response, asked).await,
+        None => response.await,
     };
     if let Some(scopes) = exchange.lacks.get() {
         return Err(Refusal::InsufficientScope(scopes.clone()).into());

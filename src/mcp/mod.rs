@@ -6,6 +6,7 @@ mod endpoint;
 mod handler;
 mod mailbox;
 mod own_tools;
+mod plain_call;
 mod results;
 mod session;
 mod streams;

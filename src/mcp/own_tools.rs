@@ -78,14 +78,25 @@ impl Arguments {
 }
 
 pub async fn call(client: &Client, name: &str, given: JsonObject) -> Result<ServerResult, Failure> {
+    let arguments = Arguments::for_tool(name, given)?;
+    match name {
+        "prepare_call" => prepare_call(client, arguments).await,
+        // Boxed, or every call would carry room for the largest of them.
+        _ => Box::pin(call_other(client, name, arguments)).await,
+    }
+}
+
+async fn call_other(
+    client: &Client,
+    name: &str,
+    mut it: Arguments,
+) -> Result<ServerResult, Failure> {
     let (gateway, caller) = (&client.gateway, client.caller());
-    let mut it = Arguments::for_tool(name, given)?;
     let value = match name {
-        "prepare_call" => return prepare_call(client, it).await,
         "resume_approval" => {
             return Ok(outcome(gateway, gateway.resume(caller, it.id()?).await?).into());
         }
-        "confirm_action" => return Box::pin(confirmation::confirm(client, it.id()?)).await,
+        "confirm_action" => return confirmation::confirm(client, it.id()?).await,
         "approval_status" => status(gateway, caller, it).await?,
         "list_approvals" => list_approvals(gateway, caller, it).await?,
         "cancel_approval" => {

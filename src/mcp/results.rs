@@ -49,9 +49,10 @@ impl From<ErrorData> for Failure {
 
 /// A `message` in the value leads the text.
 pub fn structured(value: Value, is_error: bool) -> CallToolResult {
+    let json = serde_json::to_string(&value).unwrap_or_default();
     let text = match value["message"].as_str() {
-        Some(message) => format!("{message}\n{value}"),
-        None => value.to_string(),
+        Some(message) => [message, &json].join("\n"),
+        None => json,
     };
     let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
     (result.structured_content, result.is_error) = (Some(value), Some(is_error));

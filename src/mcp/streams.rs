@@ -28,10 +28,6 @@ const EVENT_STREAM: &str = "text/event-stream";
 const ORDER_ATTEMPTS: usize = 10;
 const ORDER_PATIENCE: Duration = Duration::from_millis(500);
 
-/// Takes JSON-RPC requests for the client, and sends them ahead of the response.
-#[derive(Clone)]
-pub struct Questions(pub mpsc::Sender<Value>);
-
 /// For the replica that holds a session's stream.
 #[derive(Serialize, Deserialize)]
 struct Order {

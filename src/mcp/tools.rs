@@ -37,7 +37,7 @@ pub async fn call(
     let round = Round { responses: request.input_responses, state: request.request_state };
     let action = match gateway::own_tools().contains(&name) {
         true => None,
-        false => Some(action_named(&client.gateway, name).await?),
+        false => Some(Box::pin(action_named(&client.gateway, name)).await?),
     };
     let answered = async {
         client.require_one_reading()?;
@@ -103,8 +103,7 @@ pub fn listed(name: &str, action: &Action) -> Tool {
     let mut tool = match &action.kind {
         Kind::Tool { tool, .. } => Tool::clone(tool),
         Kind::Call { call, summary, .. } => {
-            let schema = call.input_schema().as_object().cloned().unwrap_or_default();
-            Tool::new("", summary.clone(), schema)
+            Tool::new("", summary.clone(), call.input_schema.clone())
         }
     };
     tool.name = name.to_owned().into();

@@ -226,13 +226,6 @@ pub(super) fn header_map(pairs: &[(String, String)]) -> anyhow::Result<HeaderMap
     Ok(headers)
 }
 
-/// A client that sends each request once, on a new connection: no retry, redirect or proxy.
-/// Without `ca_file` this reads the system's certificates, so build it once and keep it.
-pub fn single_send_client(timeout: Duration, ca_file: Option<&Path>) -> anyhow::Result<Client> {
-    let roots = ca_file.map(read_certificates).transpose()?;
-    Ok(builder(timeout, roots).pool_max_idle_per_host(0).timeout(timeout).build()?)
-}
-
 /// The two clients of an upstream. Neither bounds a whole request; their callers do.
 #[derive(Clone)]
 pub(super) struct Clients {

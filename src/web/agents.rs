@@ -20,7 +20,7 @@ pub async fn authenticate_agent(gateway: &Gateway, headers: &HeaderMap) -> Resul
     let token = bearer(headers).ok_or(Refusal::Unauthenticated)?;
     // A JWT has dots, and our own tokens have none.
     let caller = match gateway.config.sign_in.oidc.is_some() && token.contains('.') {
-        true => gateway.identity.provider(&gateway.config)?.caller(token).await?,
+        true => Box::pin(gateway.identity.provider(&gateway.config)?.caller(token)).await?,
         false => gateway.identity.caller(token).await?,
     };
     gateway.admit(caller.token().id)?;

@@ -22,7 +22,7 @@ use axum::{
     Router,
     extract::{Request, State},
     http::{HeaderValue, StatusCode},
-    middleware::{self, Next},
+    middleware,
     response::{IntoResponse, Response},
 };
 use countersign_aggregates::Refusal;
@@ -64,7 +64,7 @@ pub fn router(gateway: Gateway) -> Router {
     routes()
         .into_router()
         .fallback(not_found)
-        .layer(middleware::from_fn(secure))
+        .layer(middleware::map_response(secure))
         .with_state(gateway)
 }
 
@@ -84,8 +84,8 @@ async fn not_found(request: Request) -> Response {
 }
 
 /// A handler that sets one of these headers itself keeps its own.
-async fn secure(request: Request, next: Next) -> Response {
-    let mut response = next.run(request).await;
+async fn secure(mut response: Response) -> Response {
+    response.headers_mut().reserve(SECURITY_HEADERS.len());
     for (name, value) in SECURITY_HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

@@ -36,7 +36,8 @@ pub struct Action {
     pub(super) flag: Option<DraftFlag>,
     /// In the order of their names.
     pub(super) usages: Vec<Usage>,
-    pub(super) input_schema: Value,
+    /// An object schema of just the parameters that this action uses.
+    pub input_schema: Arc<Map<String, Value>>,
     pub(super) route: Hash,
     pub(super) definition: Hash,
 }
@@ -57,11 +58,6 @@ pub(super) struct Usage {
 impl Action {
     pub fn places_draft(&self) -> bool {
         self.flag.is_some()
-    }
-
-    /// An object schema of just the parameters that this action uses.
-    pub fn input_schema(&self) -> &Value {
-        &self.input_schema
     }
 
     pub fn uses(&self, param: &str) -> bool {

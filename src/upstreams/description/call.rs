@@ -1,6 +1,9 @@
 //! Turns the keys of one call into an action.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use countersign_aggregates::Hash;
 use serde_json::{Map, Value, json};
@@ -118,7 +121,7 @@ pub fn compile(
     let flag = flag_lines.map(|_| rules.draft_flag.clone());
 
     let usages = usages(keys, &reader, &path_pieces)?;
-    let input_schema = input_schema(&usages);
+    let input_schema = Arc::new(input_schema(&usages));
     let route = (&method, &path_pieces, &query, &headers, &body, &checksum_header, &flag);
     let route = Hash::of_json("countersign route", &route);
     let definition = (route, &input_schema, approve_required, verify_ttl_minutes, writes);
@@ -267,15 +270,15 @@ fn usages(keys: &Entries, reader: &Reader, path: &[Piece]) -> Result<Vec<Usage>,
     Ok(usages.collect())
 }
 
-fn input_schema(usages: &[Usage]) -> Value {
+fn input_schema(usages: &[Usage]) -> Map<String, Value> {
     let properties: Map<_, _> =
         usages.iter().map(|usage| (usage.param.name.clone(), usage.param.as_property())).collect();
     let required: Vec<_> =
         usages.iter().filter(|usage| usage.is_required).map(|usage| &usage.param.name).collect();
-    json!({
-        "type": "object",
-        "properties": properties,
-        "required": required,
-        "additionalProperties": false,
-    })
+    Map::from_iter([
+        ("type".into(), "object".into()),
+        ("properties".into(), properties.into()),
+        ("required".into(), json!(required)),
+        ("additionalProperties".into(), false.into()),
+    ])
 }

@@ -29,13 +29,10 @@ use crate::{
         listing::{Filter, PAGE_DEFAULT},
     },
     ledger::Error,
-    web::{
-        extract::Params,
-        page::{Frame, PageResult, Posted, Visitor, render},
-    },
+    web::page::{Frame, InQuery, PageResult, Posted, Visitor, render},
 };
 
-/// Calls are listed and then folded into their groups, so a page needs more than it has rows.
+/// Calls are listed and then folded into their groups, so a page may need more than it has rows.
 const CALLS_PER_PAGE: usize = 100;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, strum::IntoStaticStr)]
@@ -165,6 +162,16 @@ async fn rows(gateway: &Gateway, viewer: Actor, filter: &Filter) -> Result<Rows,
     Ok(Rows { rows, next_cursor: page.next_cursor })
 }
 
+async fn full_page(gateway: &Gateway, viewer: Actor, query: &Query) -> Result<Rows, Error> {
+    let awaiting_me = query.view() != View::All;
+    let lone = rows(gateway, viewer, &query.filter(awaiting_me, PAGE_DEFAULT + 1)).await?;
+    let is_full = lone.rows.len() == PAGE_DEFAULT && lone.rows.iter().all(|row| row.calls == 1);
+    match is_full || lone.next_cursor.is_none() {
+        true => Ok(lone),
+        false => rows(gateway, viewer, &query.filter(awaiting_me, CALLS_PER_PAGE)).await,
+    }
+}
+
 /// The cards of these calls, each given with its group.
 async fn cards(gateway: &Gateway, viewer: Actor, calls: &[(Id, Id)]) -> Result<Vec<Card>, Error> {
     let groups: Vec<_> = calls.iter().map(|(group, _)| *group).collect();
@@ -203,7 +210,7 @@ async fn page(gateway: &Gateway, visitor: Visitor, query: Query) -> Result<Queue
     let attention = Attention::of(gateway, &gateway.ledger.sync().await?.state, viewer)?;
     let mut listed = match view {
         View::Investigate => Rows::default(),
-        _ => rows(gateway, viewer, &query.filter(view != View::All, CALLS_PER_PAGE)).await?,
+        _ => full_page(gateway, viewer, &query).await?,
     };
     let (mut recent, mut expanded) = (Vec::new(), Vec::new());
     match view {
@@ -235,14 +242,14 @@ async fn page(gateway: &Gateway, visitor: Visitor, query: Query) -> Result<Queue
 pub async fn show(
     State(gateway): State<Gateway>,
     visitor: Visitor,
-    Params(query): Params<Query>,
+    InQuery(query): InQuery<Query>,
 ) -> PageResult {
     render(&page(&gateway, visitor, query).await?)
 }
 
 pub async fn decide(
     State(gateway): State<Gateway>,
-    Params(query): Params<Query>,
+    InQuery(query): InQuery<Query>,
     Posted(visitor, filled): Posted<Filled>,
 ) -> PageResult {
     let Err(error) = filled.decide_across(&gateway, visitor.actor).await else {

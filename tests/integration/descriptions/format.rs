@@ -16,8 +16,8 @@ fn a_file_gives_its_summary_writes_and_actions() {
     assert_eq!(facts, expected);
     let delete = &feeds.actions["delete"];
     assert_eq!(delete.checksum_header, "x-draft-checksum");
-    assert_eq!(delete.input_schema()["properties"], json!({"id": {"type": ["integer", "string"]}}));
-    assert_eq!(delete.input_schema()["required"], json!(["id"]));
+    assert_eq!(delete.input_schema["properties"], json!({"id": {"type": ["integer", "string"]}}));
+    assert_eq!(delete.input_schema["required"], json!(["id"]));
 }
 
 #[test]
@@ -115,7 +115,8 @@ fn a_parameter_keeps_its_own_references() {
     let text = file(
         "params: {x: {$ref: '#/$defs/n', $defs: {n: {type: integer}}}}\nmethod: GET\npath: /{$x}",
     );
-    let schema = Schema::compile(parse(&text).unwrap().actions["default"].input_schema()).unwrap();
+    let schema =
+        Schema::compile(&json!(parse(&text).unwrap().actions["default"].input_schema)).unwrap();
     assert!(schema.check(&json!({"x": 1})).is_ok());
     assert!(schema.check(&json!({"x": "1"})).is_err());
 }
