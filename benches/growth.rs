@@ -1,9 +1,6 @@
 //! One ledger at two sizes, a factor of ten apart, and the offline commands on it.
 
-use std::{
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use ed25519_dalek::{Signer, SigningKey};
@@ -27,7 +24,7 @@ pub async fn run() -> Result<()> {
     let mut all = Vec::new();
     for size in [large / 10, large] {
         let server = rig.serve().await?;
-        println!("idle: {:.0} MB", resident_mb(server.pid()?).await?);
+
         let rate = fill(&rig, &server, size).await?;
         let mut figures = vec![("a thousand cycles", 1e6 / rate)];
         figures.extend(pages(&rig, &server).await?);
@@ -50,17 +47,10 @@ pub async fn run() -> Result<()> {
 
 /// Runs cycles until the ledger has this many events. Returns the rate at the end.
 async fn fill(rig: &Rig, server: &Server, events: i64) -> Result<f64> {
-    let (began, mut rates, mut memory) = (Instant::now(), Vec::new(), Vec::new());
+    let mut rates = Vec::new();
     while rates.len() < ROUNDS || rig.number(EVENTS).await? < events {
         rates.push(cycle_rate(server, CLIENTS, 3).await?);
-        memory.push(resident_mb(server.pid()?).await?);
     }
-    let (early, late) = memory.split_at(memory.len() / 2);
-    let [early, late] = [early, late].map(|half| median(half.to_vec()));
-    println!(
-        "full load for {:.0?}: {early:.0} MB in the first half, {late:.0} MB in the second",
-        began.elapsed()
-    );
     Ok(median(rates.split_off(rates.len() - ROUNDS)))
 }
 
@@ -69,11 +59,13 @@ async fn pages(rig: &Rig, server: &Server) -> Result<Figures> {
         "SELECT proposal::text, position FROM review_queue ORDER BY position OFFSET 1000 LIMIT 1";
     let (proposal, index): (String, i64) = sqlx::query_as(old).fetch_one(&rig.pool).await?;
     let get = async |path: &str| p50(30, async || server.client.get(path).await).await;
+    // The search opens the newest block first, so it is timed with that block full.
+    let before = rig.number(EVENTS).await? / 1024 * 1024;
     let receipt =
         async || server.client.submit_form(&format!("/audit/events/{index}/receipt")).await;
     Ok(vec![
         ("queue page", get("/?status=succeeded").await?),
-        ("audit search", get("/audit?person=reviewer").await?),
+        ("audit search", get(&format!("/audit?person=reviewer&before={before}")).await?),
         ("one proposal's page", get(&format!("/approvals/{proposal}")).await?),
         ("one receipt", p50(ROUNDS, receipt).await?),
     ])

@@ -77,5 +77,11 @@ pub async fn with_ledger<T>(
 ) -> anyhow::Result<T> {
     let config = Config::load(config)?;
     let home = Home::find(&config).await?;
-    home.visit(async |home| work(&config, &home.open(Clock::default()).await?).await).await
+    home.visit(async |home| {
+        let ledger = home.open(Clock::default()).await?;
+        let done = work(&config, &ledger).await;
+        ledger.tidy_up().await;
+        done
+    })
+    .await
 }

@@ -96,6 +96,7 @@ impl Server {
             () = patience => self.http.abort(),
         }
         self.gateway.stop().await;
+        self.gateway.ledger.tidy_up().await;
     }
 }
 

@@ -114,6 +114,11 @@ impl Ledger {
         self.0.projector.project().await.map(|()| chain)
     }
 
+    /// For a process that is about to end. If this fails, the next one writes the missing rows.
+    pub async fn tidy_up(&self) {
+        self.0.projector.project().await.ok();
+    }
+
     /// Wakes whenever the head moves.
     pub fn watch(&self) -> watch::Receiver<Head> {
         self.0.head.clone()

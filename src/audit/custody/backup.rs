@@ -137,13 +137,18 @@ impl Backup {
 
     /// The operator's erasures and holds that are later than the backup.
     async fn undone(&self, database: &mut PgConnection, keys: &Keys) -> sqlx::Result<Vec<Event>> {
+        // From the log itself, since the audit trail may be behind it.
         let later = sqlx::query_scalar::<_, Vec<u8>>(
-            "SELECT entry FROM audit_trail JOIN events USING (index)
-             WHERE index >= $1 AND kind IN ('erased', 'hold_placed', 'hold_lifted') ORDER BY index",
+            r#"SELECT entry FROM events
+               WHERE index >= $1 AND position('"change":{"custody":' IN entry) > 0 ORDER BY index"#,
         );
         let later = later.bind(self.manifest.events as i64).fetch(database);
+        let is_wanted = |event: &Event| {
+            event.actor == Actor::Operator
+                && ["erased", "hold_placed", "hold_lifted"].contains(&event.change.name())
+        };
         let by_operator = later.try_filter_map(|entry| {
-            std::future::ready(Ok(keys.own_event(&entry).filter(|it| it.actor == Actor::Operator)))
+            std::future::ready(Ok(keys.own_event(&entry).filter(is_wanted)))
         });
         by_operator.try_collect().await
     }

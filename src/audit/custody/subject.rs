@@ -84,8 +84,7 @@ async fn group_of(ledger: &Ledger, chain: &Chain, proposal: Id) -> Result<Id, Fa
     if let Some(group) = chain.state.groups.of_call(proposal) {
         return Ok(group.id);
     }
-    let found = sqlx::query_scalar("SELECT group_id FROM review_queue WHERE proposal = $1");
-    Ok(found.bind(proposal).fetch_optional(ledger.pool()).await?.unwrap_or(proposal))
+    Ok(ledger.group_of(proposal).await?.unwrap_or(proposal))
 }
 
 /// A removed account frees its name, so several may have had it. Those already erased do not count.

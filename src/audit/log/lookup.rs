@@ -23,11 +23,7 @@ impl Log {
     /// The id of the group that holds a proposal.
     pub(in crate::audit) fn group_of(&self, proposal: Id) -> Result<Id> {
         let found = match &self.own {
-            Some(live) => {
-                let query =
-                    sqlx::query_scalar("SELECT group_id FROM review_queue WHERE proposal = $1");
-                live.wait(query.bind(proposal).fetch_optional(live.ledger.pool()))?
-            }
+            Some(live) => live.wait(live.ledger.group_of(proposal))?,
             None => {
                 let proposes = |event: &Event| matches!(&event.change, Change::Group(GroupChange::Proposed(it)) if it.id == proposal);
                 self.scan(&proposes)?.first().map(|event| event.stream)

@@ -22,26 +22,6 @@ async fn postgres_refuses_to_change_or_remove_an_event() {
 }
 
 #[tokio::test]
-async fn the_three_projections_follow_the_log() {
-    let quota = Quota::start().await;
-    let world = World::start(&quota.config("")).await;
-    let (alice, agent) = world.alice().await;
-    alice.approve(&agent.set_quota("a", 1).await).await;
-    agent.set_quota("b", 1).await;
-    let column = async |query| {
-        sqlx::query_scalar::<_, String>(query).fetch_all(&world.database.pool).await.unwrap()
-    };
-
-    assert_eq!(
-        column("SELECT status FROM review_queue ORDER BY position").await,
-        ["succeeded", "pending"]
-    );
-    assert_eq!(column("SELECT outcome FROM execution_state").await, ["succeeded"]);
-    let kinds: Vec<_> = world.events().await.iter().map(|event| event.change.name()).collect();
-    assert_eq!(column("SELECT kind FROM audit_trail ORDER BY index").await, kinds);
-}
-
-#[tokio::test]
 async fn the_database_shows_no_argument_reason_or_name() {
     let quota = Quota::start().await;
     let world = World::start(&quota.config("")).await;
@@ -50,6 +30,7 @@ async fn the_database_shows_no_argument_reason_or_name() {
         agent.call("prepare_call", set_call(json!({"project": "zanzibar", "limit": 1}))).await;
     alice.approve(&proposal).await;
 
+    world.project().await;
     let rows = "SELECT entry FROM events UNION ALL SELECT wrapped_key || sealed FROM contents
         UNION ALL SELECT convert_to(t::text, 'utf8') FROM audit_trail t
         UNION ALL SELECT convert_to(q::text, 'utf8') FROM review_queue q";
@@ -101,6 +82,41 @@ async fn a_missing_anchor_stops_the_ledger_and_nothing_is_sent() {
     assert_eq!(alice.get("/healthz").await.status, 200);
     assert!(world.cli(&["key"]).await.refused().contains("the anchor is missing"));
     assert!(quota.writes().is_empty());
+}
+
+#[tokio::test]
+async fn a_stuck_lock_on_the_anchor_stops_sends_and_not_proposals() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config("")).await;
+    let (alice, agent) = world.alice().await;
+    let anchor = std::fs::File::open(world.dir.path().join("data/anchor")).unwrap();
+    anchor.lock().unwrap();
+
+    let (first, second) = (agent.set_quota("a", 1).await, agent.set_quota("b", 1).await);
+
+    assert_eq!(alice.decide(&first, "approved").await.refusal(), (503, "ledger_unavailable"));
+    assert!(quota.writes().is_empty());
+    drop(anchor);
+    assert_eq!(alice.approve(&second).await, "succeeded");
+}
+
+#[tokio::test]
+async fn contents_that_were_sealed_before_a_rotation_are_stored_under_the_new_key() {
+    use countersign::ledger::{Entry, keys::master_of, new_id};
+    let world = World::start("").await;
+    let (_, agent) = world.alice().await;
+    let (ledger, identity) = (&world.gateway().ledger, &world.gateway().identity);
+    let actor = identity.caller(&agent.token).await.unwrap().actor();
+    let sealed = ledger.seal(&"early").unwrap();
+    world.cli(&["rotate", "master-key"]).await.ok();
+
+    let read = Read { upstream: "u".into(), action: "a".into(), scopes: Scopes::default() };
+    let event = ledger.record(Entry::new(actor, new_id(), read).with(sealed)).await.unwrap().event;
+
+    let stored = sqlx::query_scalar("SELECT wrapped_key FROM contents WHERE index = $1");
+    let stored: Vec<u8> = stored.bind(event.index as i64).fetch_one(ledger.pool()).await.unwrap();
+    assert_eq!(master_of(&stored), Some(1));
+    assert_eq!(ledger.live_content::<String>(event.content_ref().unwrap()).await.unwrap(), "early");
 }
 
 #[tokio::test]

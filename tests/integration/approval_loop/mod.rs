@@ -6,3 +6,5 @@ mod commands;
 mod crashes;
 mod ledger;
 mod life;
+mod plain_calls;
+mod projections;

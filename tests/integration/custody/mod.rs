@@ -39,16 +39,19 @@ async fn read_quota(agent: &Agent, project: &str) {
 
 /// As the database's owner, whom no trigger stops.
 pub async fn tamper(world: &World, sql: &str) {
+    world.project().await;
     let sql = format!("SET LOCAL session_replication_role = replica; {sql}");
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(&world.database.pool).await.unwrap();
 }
 
 async fn number(world: &World, sql: &str) -> i64 {
+    world.project().await;
     sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&world.database.pool).await.unwrap()
 }
 
 /// Every row of the three projections.
 async fn projections(world: &World) -> Vec<String> {
+    world.project().await;
     let all = "SELECT it::text FROM audit_trail it UNION ALL SELECT it::text FROM review_queue it
         UNION ALL SELECT it::text FROM execution_state it ORDER BY 1";
     sqlx::query_scalar(all).fetch_all(&world.database.pool).await.unwrap()
@@ -56,6 +59,7 @@ async fn projections(world: &World) -> Vec<String> {
 
 /// The types of this stream's events whose contents are stored.
 async fn stored(world: &World, stream: Id) -> Vec<String> {
+    world.project().await;
     let kinds =
         "SELECT kind FROM contents JOIN audit_trail USING (index) WHERE stream = $1 ORDER BY index";
     sqlx::query_scalar(kinds).bind(stream).fetch_all(&world.database.pool).await.unwrap()

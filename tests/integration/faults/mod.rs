@@ -1,6 +1,7 @@
 //! The promises, under crashes, replicas, floods and bad input.
 
 mod commits;
+mod connections;
 mod files;
 pub mod fleet;
 mod fuzz;

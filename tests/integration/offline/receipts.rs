@@ -108,6 +108,7 @@ async fn the_live_ledger_issues_no_receipt_while_its_database_hides_an_event() {
     let (alice, agent) = world.alice().await;
     let proposal = agent.set_quota("work", 20).await;
     alice.decide(&proposal, "rejected").await.ok();
+    world.project().await;
     let hide = sqlx::query("DELETE FROM audit_trail WHERE kind = 'rejected'");
     hide.execute(&world.database.pool).await.unwrap();
     let (log, wanted) = (Log::live(&world.gateway().ledger).await.unwrap(), id_of(&proposal));

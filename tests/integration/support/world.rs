@@ -224,6 +224,16 @@ impl World {
         (self.reviewer("alice").await, self.agent("alice", "assistant").await)
     }
 
+    /// Brings the projections up to the log, for a test that reads or changes their tables.
+    pub async fn project(&self) {
+        // A test may have damaged the ledger on purpose.
+        match &self.server {
+            Some(server) => drop(server.gateway.ledger.projected().await),
+            None if self.process.is_none() => {}
+            None => self.open_ledger().await.unwrap().tidy_up().await,
+        }
+    }
+
     pub async fn events(&self) -> Vec<Event> {
         let entries = store::entries(&self.database.pool, 0..i64::MAX as u64).await.unwrap();
         entries.iter().map(|entry| leaf::parse(entry).unwrap().event).collect()
