@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use countersign_aggregates::{
     Hash, Period, Refusal,
     policy::{Claim, Effect, Terms},
+    scopes::Scopes,
 };
 use rmcp::model::Tool;
 use serde_json::{Map, Value};
@@ -23,6 +24,8 @@ pub struct Action {
     pub terms: Terms,
     /// A hash of what it is, where it goes and its policy.
     pub definition: Hash,
+    /// What the read that drafts it needs.
+    pub draft_scopes: Scopes,
     /// Why it cannot be called for now.
     pub blocked: Option<Refusal>,
 }
@@ -31,6 +34,13 @@ pub struct Action {
 pub enum Kind {
     Tool { backend: Arc<Backend>, tool: Arc<Tool>, schema: Arc<OnceLock<Option<Schema>>> },
     Call { project: Arc<Project>, call: Arc<description::Action>, summary: String, doc: DocVersion },
+}
+
+/// Why a request goes to an upstream.
+pub(super) enum Purpose<'a> {
+    Read,
+    Draft,
+    Write(&'a Attribution),
 }
 
 impl Kind {
@@ -123,28 +133,32 @@ impl Action {
         call.request(checked, draft).map(Some).map_err(Refusal::InvalidArguments)
     }
 
-    /// A real write has an attribution. Without one it is a read or a draft.
     pub(super) async fn send(
         &self,
         checked: &Value,
         http: Option<&HttpRequest>,
-        write: Option<&Attribution>,
+        purpose: Purpose<'_>,
     ) -> Result<Answer, Unanswered> {
         match &self.kind {
             Kind::Tool { backend, .. } => {
                 let arguments = checked.as_object().cloned().unwrap_or_default();
-                match write {
-                    Some(who) => Box::pin(backend.mcp.write(&self.name, arguments, who)).await,
-                    None => Box::pin(backend.mcp.read(&self.name, arguments)).await,
+                match purpose {
+                    Purpose::Write(who) => {
+                        Box::pin(backend.mcp.write(&self.name, arguments, who)).await
+                    }
+                    Purpose::Read | Purpose::Draft => {
+                        Box::pin(backend.mcp.read(&self.name, arguments)).await
+                    }
                 }
                 .map(Answer::Mcp)
             }
             Kind::Call { project, .. } => {
                 let (api, request): (&HttpUpstream, _) = (project.http.as_ref().zip(http))
                     .ok_or_else(|| Unanswered::NotSent("the project has no api".into()))?;
-                match write {
-                    Some(who) => api.write(request, who).await,
-                    None => api.read(request).await,
+                match purpose {
+                    Purpose::Write(who) => api.write(request, who).await,
+                    Purpose::Read => api.read(request).await,
+                    Purpose::Draft => api.draft(request).await,
                 }
                 .map(Answer::Http)
             }

@@ -226,6 +226,12 @@ impl Builder<'_> {
         for tool in drafts_with.into_iter().chain(terms.setting(|it| &it.status_tool)) {
             described.push(self.read_tool(tool)?.described());
         }
+        let draft_scopes = match drafts_with {
+            Some(tool) => {
+                self.policy.terms(self.upstream, tool, self.read_tool(tool)?.claim())?.scopes
+            }
+            None => Default::default(),
+        };
         require_a_draft(&terms, kind)?;
         let described = Hash::of_json("countersign/1 described", &described);
         let definition = terms.definition(described);
@@ -243,6 +249,7 @@ impl Builder<'_> {
             kind: kind.clone(),
             terms,
             definition,
+            draft_scopes,
             blocked,
         })
     }

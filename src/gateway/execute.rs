@@ -180,7 +180,11 @@ impl Gateway {
             return Ok(Standing::Changed);
         }
         let same = |catalog: &Catalog| {
-            catalog.get(upstream, name).filter(|it| it.definition == proposal.definition).cloned()
+            let action =
+                catalog.get(upstream, name).filter(|it| it.definition == proposal.definition);
+            action
+                .filter(|it| proposal.requirement.requester_scopes.covers(&it.draft_scopes))
+                .cloned()
         };
         let mut action = same(&catalog);
         // An MCP server can change a tool and not say so.

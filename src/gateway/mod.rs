@@ -15,6 +15,7 @@ pub mod history;
 pub mod listing;
 pub mod locks;
 mod names;
+mod onlookers;
 mod outliving;
 pub mod progress;
 mod project;
@@ -60,6 +61,7 @@ pub struct Inner {
     /// Work that outlives its caller. A graceful stop waits for it.
     pub tasks: TaskTracker,
     pub stopping: CancellationToken,
+    pub onlookers: onlookers::Onlookers,
     /// The policy in this process's file, which may not be the active one.
     file: Policy,
     catalog: ArcSwapOption<Catalog>,
@@ -107,6 +109,7 @@ impl Gateway {
             running: Default::default(),
             proven: Default::default(),
             proving: Default::default(),
+            onlookers: Default::default(),
         }));
         gateway.watch_upstreams().await;
         gateway.in_background(gateway.clone().sweep_forever());

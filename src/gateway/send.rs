@@ -15,6 +15,7 @@ use rmcp::model::ErrorCode;
 
 use super::{
     Action, Gateway,
+    action::Purpose,
     draft::Drafted,
     execute::start_entry,
     records::{Answer, RequestRecord, ResultRecord},
@@ -174,8 +175,12 @@ impl Gateway {
         let state = &self.ledger.head().map_err(not_sent)?.state;
         let person = call.proposed_by.person().unwrap_or_default();
         let requester = self.identity.profile(state, person).await.map_err(not_sent)?.name;
-        let who =
-            Attribution { proposal: call.id().to_string(), requester, client: request.client };
+        let who = Attribution {
+            proposal: call.id().to_string(),
+            requester,
+            client: request.client,
+            onlooker: self.onlookers.of(&call),
+        };
         if let Some(http) = &mut request.http {
             http.headers.extend(drafted.and_then(|drafted| drafted.guard));
         }
@@ -189,7 +194,8 @@ impl Gateway {
         if self.ledger.now() > attempt.send_by || status != Some(Status::Executing) {
             return Err(Unanswered::NotSent("the moment to send it had passed".into()));
         }
-        let mut answer = action.send(&request.arguments, request.http.as_ref(), Some(&who)).await?;
+        let mut answer =
+            action.send(&request.arguments, request.http.as_ref(), Purpose::Write(&who)).await?;
         if let Answer::Http(http) = &mut answer
             && http.body_problem.is_some()
         {

@@ -25,7 +25,7 @@ use super::{
     new_id,
     projector::Projector,
     snapshot::Snapshots,
-    store::{self, Appended},
+    store::{self, Appended, Lock},
     writer::{QUEUE_DEPTH, Writer},
 };
 use crate::proof::{chain::Chain, checkpoint::Checkpoint};
@@ -134,7 +134,7 @@ impl Ledger {
     /// A transaction that keeps every writer out until it ends, or has been idle for a moment.
     pub async fn take_turn(&self) -> Result<PgConnection, Fault> {
         let mut connection = store::connect_writer(self.pool()).await?;
-        store::take_turn(&mut connection).await?;
+        store::take_turn(&mut connection, Lock::Append).await?;
         Ok(connection)
     }
 

@@ -13,7 +13,7 @@ use super::{
     Fault, Head,
     backlog::Backlog,
     snapshot::Snapshots,
-    store::{self, in_time},
+    store::{self, Lock, in_time},
 };
 use crate::proof::chain::Chain;
 
@@ -79,7 +79,7 @@ impl Projector {
             Some(connection) => connection,
             None => store::connect_writer(&self.pool).await?,
         };
-        sqlx::raw_sql("BEGIN; SELECT pg_advisory_xact_lock(7412)").execute(&mut connection).await?;
+        store::take_turn(&mut connection, Lock::Projection).await?;
         // The log is asked too, since a restore may have taken these events away.
         let present = sqlx::query_scalar(
             r"SELECT array(SELECT index FROM audit_trail WHERE index BETWEEN $1 AND $2 ORDER BY index)

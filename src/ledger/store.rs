@@ -6,7 +6,7 @@ use countersign_aggregates::Hash;
 use countersign_projections::Rows;
 use futures::{FutureExt, TryFutureExt, future::ready};
 use sqlx::{
-    Connection, Executor, PgConnection, PgExecutor, PgPool, Postgres, Row,
+    AssertSqlSafe, Connection, Executor, PgConnection, PgExecutor, PgPool, Postgres, Row,
     postgres::{PgArguments, PgPoolOptions},
     query::Query,
 };
@@ -31,6 +31,19 @@ const APPEND_AND_ERASE: &str = concat!(
 /// statistics are missing or stale would scan, compile or start workers instead.
 const USE_INDEXES: &str = "SET enable_seqscan = off; SET enable_hashjoin = off;
     SET enable_mergejoin = off; SET jit = off; SET max_parallel_workers_per_gather = 0";
+
+/// The keys of our advisory locks in Postgres.
+pub enum Lock {
+    /// `append.sql` has this number too.
+    Append = 7410,
+    /// With the receiver's name.
+    Delivery = 7411,
+    Retention = 7412,
+    Projection = 7413,
+    Rebuild = 7414,
+    /// With the upstream's name.
+    FirstDraft = 7415,
+}
 
 pub(super) enum Appended {
     Done,
@@ -88,9 +101,10 @@ pub(super) fn code(error: &sqlx::Error) -> String {
     error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned()
 }
 
-/// Waits until no other writer is appending, and keeps them out until the transaction ends.
-pub async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<()> {
-    sqlx::raw_sql("BEGIN; SELECT pg_advisory_xact_lock(7410)").execute(connection).await.map(drop)
+/// Begins a transaction once nobody else holds the lock, and holds it until that ends.
+pub(super) async fn take_turn(connection: &mut PgConnection, lock: Lock) -> sqlx::Result<()> {
+    let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({})", lock as i32);
+    sqlx::raw_sql(AssertSqlSafe(begin)).execute(connection).await.map(drop)
 }
 
 pub(super) async fn append(

@@ -17,7 +17,7 @@ use super::{
     keys::Keys,
     mooring::Mooring,
     projector::Prompter,
-    store::{self, Appended, STATEMENT_WITHIN, in_time},
+    store::{self, Appended, Lock, STATEMENT_WITHIN, in_time},
 };
 
 pub const QUEUE_DEPTH: usize = 4096;
@@ -57,7 +57,10 @@ impl Writer {
         loop {
             tokio::select! {
                 first = queue.recv() => match first {
-                    Some(first) => self.serve(gather(first, &mut queue)).await,
+                    Some(first) => {
+                        self.serve(gather(first, &mut queue)).await;
+                        look.reset();
+                    }
                     None => return,
                 },
                 _ = look.tick() => self.serve(Vec::new()).await,
@@ -151,7 +154,8 @@ impl Writer {
         let decisions = loop {
             let takes_turn = wants_to_write && Instant::now() < self.takes_turns_until;
             if takes_turn {
-                in_time(async { Ok(store::take_turn(&mut connection).await?) }).await?;
+                in_time(async { Ok(store::take_turn(&mut connection, Lock::Append).await?) })
+                    .await?;
                 self.catch_up(&mut connection).await?;
             }
             let (staged, decisions) = self.stage(batch).await?;

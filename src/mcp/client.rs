@@ -126,7 +126,7 @@ impl Client {
         }
     }
 
-    /// Runs a read to its end, and passes on its progress and log messages as they come.
+    /// Runs a call to its end, and passes on its progress and log messages as they come.
     pub async fn relay<F>(
         &self,
         round: Round,

@@ -94,7 +94,12 @@ async fn call_other(
     let (gateway, caller) = (&client.gateway, client.caller());
     let value = match name {
         "resume_approval" => {
-            return Ok(outcome(gateway, gateway.resume(caller, it.id()?).await?).into());
+            let id = it.id()?;
+            let resumed = client.relay(Default::default(), |_, onlooker| async move {
+                gateway.onlookers.add(caller.token().agent, id, &onlooker);
+                Ok(outcome(gateway, gateway.resume(caller, id).await?).into())
+            });
+            return Box::pin(resumed).await;
         }
         "confirm_action" => return confirmation::confirm(client, it.id()?).await,
         "approval_status" => status(gateway, caller, it).await?,

@@ -1,8 +1,8 @@
 //! Serves a tool call that needs nothing of the transport but its answer.
 //!
 //! rmcp starts a service, with three tasks and their channels, for every request. That buys
-//! notices during a relayed read and the checks of the 2026 revision, so only such requests, and
-//! any that it might refuse, go through it.
+//! the relaying of an upstream's notices and the checks of the 2026 revision, so only such calls,
+//! and any that it might refuse, go through it.
 
 use std::sync::Arc;
 
@@ -52,10 +52,12 @@ impl PlainCall {
         let is_usual = request.method == Method::POST && are_usual(&request.headers);
         let call: Self = is_usual.then(|| serde_json::from_slice(body).ok())??;
         let Params { name, meta, .. } = &call.params;
-        let is_ours_or_a_write = gateway::own_tools().contains(&name.as_str())
-            || !gateway.current_catalog().await.ok()?.tools.get(name)?.is_read();
+        let relays_notices = match gateway::own_tools().contains(&name.as_str()) {
+            true => name == "resume_approval",
+            false => gateway.current_catalog().await.ok()?.tools.get(name)?.is_read(),
+        };
         let negotiates = meta.keys().any(|key| key.starts_with("io.modelcontextprotocol/"));
-        (is_ours_or_a_write && !negotiates).then_some(call)
+        (!relays_notices && !negotiates).then_some(call)
     }
 
     pub async fn answer(self, handler: Handler, exchange: Arc<Exchange>) -> Response {

@@ -7,7 +7,7 @@ use sqlx::{Connection, PgConnection};
 
 use crate::{
     audit::feed::cursor::{self, Cursor, Over, StoredCursor},
-    ledger::{Fault, Ledger},
+    ledger::{Fault, Ledger, store::Lock},
 };
 
 const BACK_OFF_FIRST: Period = Period::seconds(5);
@@ -35,7 +35,10 @@ impl Turn {
         )
         .execute(&mut connection)
         .await?;
-        let take = || sqlx::query_scalar("SELECT pg_try_advisory_lock(7411, hashtext($1))");
+        let take = || {
+            sqlx::query_scalar("SELECT pg_try_advisory_lock($1, hashtext($2))")
+                .bind(Lock::Delivery as i32)
+        };
         while !take().bind(receiver).fetch_one(&mut connection).await? {
             tokio::time::sleep(ASK_EVERY).await;
         }

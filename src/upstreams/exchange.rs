@@ -55,4 +55,7 @@ pub struct Attribution {
     pub proposal: String,
     pub requester: String,
     pub client: String,
+    /// The client that waits for this write, and hears its progress.
+    #[serde(skip)]
+    pub onlooker: Option<std::sync::Arc<super::mcp::Onlooker>>,
 }

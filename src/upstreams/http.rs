@@ -23,7 +23,7 @@ use super::{
 const CONNECT_TIMEOUT_MAX: Duration = Duration::from_secs(10);
 /// Under the five seconds after which common servers close an idle connection themselves.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-/// Past this size, only a few of an upstream's answers to reads and drafts are taken in at once.
+/// Past this size, only a few of an upstream's answers to reads are taken in at once.
 const LARGE_ANSWER_BYTES: usize = 1 << 20;
 const LARGE_ANSWERS_AT_ONCE: usize = 4;
 /// Attribution is percent-encoded UTF-8, so any name stays one header value.
@@ -73,9 +73,15 @@ impl HttpUpstream {
         })
     }
 
-    /// Sends a read or a draft, on a pooled connection.
+    /// Sends a read, on a pooled connection.
     pub async fn read(&self, request: &HttpRequest) -> Result<HttpAnswer, Unanswered> {
-        self.send(&self.clients.pooled, self.build(request, None), Some(&self.large_answers)).await
+        let request = self.build(request, None);
+        self.send(&self.clients.pooled, request, ANSWER_BYTES_MAX, Some(&self.large_answers)).await
+    }
+
+    /// As [`Self::read`], for an answer that is of no use if it is large.
+    pub async fn draft(&self, request: &HttpRequest) -> Result<HttpAnswer, Unanswered> {
+        self.send(&self.clients.pooled, self.build(request, None), LARGE_ANSWER_BYTES, None).await
     }
 
     /// Sends a real write, on a connection of its own.
@@ -84,7 +90,7 @@ impl HttpUpstream {
         request: &HttpRequest,
         who: &Attribution,
     ) -> Result<HttpAnswer, Unanswered> {
-        self.send(&self.clients.fresh, self.build(request, Some(who)), None).await
+        self.send(&self.clients.fresh, self.build(request, Some(who)), ANSWER_BYTES_MAX, None).await
     }
 
     fn build(&self, request: &HttpRequest, who: Option<&Attribution>) -> anyhow::Result<Request> {
@@ -138,6 +144,7 @@ impl HttpUpstream {
         &self,
         client: &Client,
         request: anyhow::Result<Request>,
+        bytes_max: usize,
         turns: Option<&Semaphore>,
     ) -> Result<HttpAnswer, Unanswered> {
         let redact = |text| self.secrets.redact_string(text);
@@ -158,7 +165,7 @@ impl HttpUpstream {
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes())))
             .map(|(name, value)| (redact(name), redact(value.into_owned())))
             .collect();
-        let (body, problem) = read_text(response, turns).await;
+        let (body, problem) = read_text(response, bytes_max, turns).await;
         Ok(HttpAnswer { status, headers, body: redact(body), body_problem: problem.map(redact) })
     }
 }
@@ -166,6 +173,7 @@ impl HttpUpstream {
 /// As much of the body as may be kept, and why that is not exactly what was sent.
 async fn read_text(
     mut response: Response,
+    bytes_max: usize,
     mut turns: Option<&Semaphore>,
 ) -> (String, Option<String>) {
     let (mut bytes, mut _turn) = (Vec::new(), None);
@@ -176,10 +184,10 @@ async fn read_text(
         match response.chunk().await {
             Ok(None) => break None,
             Ok(Some(chunk)) => {
-                let room = ANSWER_BYTES_MAX - bytes.len();
+                let room = bytes_max - bytes.len();
                 bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
                 if chunk.len() > room {
-                    break Some(format!("the body is longer than {} MiB", ANSWER_BYTES_MAX >> 20));
+                    break Some(format!("the body is longer than {} MiB", bytes_max >> 20));
                 }
             }
             Err(error) => break Some(format!("the body was cut short: {}", cause(&error))),
@@ -190,7 +198,7 @@ async fn read_text(
         Err(error) => {
             let mut text = String::from_utf8_lossy(error.as_bytes()).into_owned();
             // Each replaced byte grew to three.
-            text.truncate(text.floor_char_boundary(ANSWER_BYTES_MAX));
+            text.truncate(text.floor_char_boundary(bytes_max));
             (text, problem.or_else(|| Some("the body is not UTF-8".to_owned())))
         }
     }

@@ -25,7 +25,7 @@ const TICK: Duration = Duration::from_secs(1);
 const FIRST_SCRUB_AFTER: Duration = Duration::from_secs(5);
 const BETWEEN_SCRUBS: Duration = Duration::from_secs(6 * 60 * 60);
 const AFTER_A_FAILED_SCRUB: Duration = Duration::from_secs(5 * 60);
-const BETWEEN_RETENTION_PASSES: Period = Period::hours(1);
+const BETWEEN_RETENTION_PASSES: Period = Period::minutes(1);
 const BETWEEN_UNDONE_ERASURES: Period = Period::minutes(1);
 
 /// The work that a running server does in the background.

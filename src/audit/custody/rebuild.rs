@@ -8,7 +8,10 @@ use super::{
     replay::{BY_INDEX, GROUPS_AT_ONCE, Replay, Stretch},
     side_tables,
 };
-use crate::ledger::{Fault, Ledger, store};
+use crate::ledger::{
+    Fault, Ledger,
+    store::{self, Lock},
+};
 
 /// Returns how many events it read. Only the rows of live groups need the writers' turn, and each
 /// turn takes few of them. It syncs during a turn, so this `ledger` must have no other writes.
@@ -52,7 +55,8 @@ async fn write_the_past(
     while let Some(stretch) = replay.next(ledger, &chain).await? {
         let mut transaction = ledger.pool().begin().await?;
         // Two rebuilds take turns.
-        sqlx::query("SELECT pg_advisory_xact_lock(7411)").execute(&mut *transaction).await?;
+        let turn = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(Lock::Rebuild as i64);
+        turn.execute(&mut *transaction).await?;
         write(&mut transaction, &stretch).await?;
         transaction.commit().await?;
         let erasures = Erasures::after(ledger, &chain, &stretch.events).await?;

@@ -51,6 +51,7 @@ pub async fn restore(config: &Path, file: &Path) -> anyhow::Result<()> {
         match Ledger::open(&home.location, Clock::default()).await {
             Ok(ledger) => {
                 repeat_erasures(&ledger).await?;
+                ledger.tidy_up().await;
                 say("The anchor has seen nothing later. Start the servers.")
             }
             Err(error) => say(format_args!("No server will run yet, because {error:#}")),
@@ -74,6 +75,7 @@ pub async fn recover(config: &Path, reason: &str) -> anyhow::Result<()> {
             recovery.groups_ended
         ))?;
         repeat_erasures(&ledger).await?;
+        ledger.tidy_up().await;
         if recovery.events_lost {
             say(
                 "Repeat any later hold, change of policy or removal of an account, and any erasure \

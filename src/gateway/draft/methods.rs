@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     gateway::{
         Action, Catalog, Kind,
+        action::Purpose,
         records::{
             Answer, BeforeAndAfter, DRAFT_BYTES_MAX, DraftRecord, Method, RequestRecord, less,
         },
@@ -96,7 +97,10 @@ impl<'a> Drafting<'a> {
     async fn ask(action: &Action, arguments: &Value, as_draft: bool) -> Result<Answer, String> {
         let http =
             action.http_request(arguments, as_draft).map_err(|refusal| refusal.to_string())?;
-        action.send(arguments, http.as_ref(), None).await.map_err(|cause| cause.to_string())
+        action
+            .send(arguments, http.as_ref(), Purpose::Draft)
+            .await
+            .map_err(|cause| cause.to_string())
     }
 
     /// Keeps the answer as evidence, if it is whole and small enough to review.
@@ -107,7 +111,7 @@ impl<'a> Drafting<'a> {
         };
         if size > DRAFT_BYTES_MAX {
             return Err(format!(
-                "its answer has {size} bytes, and a draft may have {DRAFT_BYTES_MAX}"
+                "its answer has more than the {DRAFT_BYTES_MAX} bytes that a draft may have"
             ));
         }
         let answer = self.record.answer.insert(answer);

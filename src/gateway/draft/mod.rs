@@ -16,7 +16,7 @@ use super::{
     Action, Catalog, Gateway,
     records::{DraftRecord, Method, RequestRecord},
 };
-use crate::ledger::{Entry, Error, Fault};
+use crate::ledger::{Entry, Error, Fault, store::Lock};
 
 /// Time, beyond a first draft's own, to record that the upstream ignored the flag.
 const PROVING_MARGIN: Period = Period::seconds(5);
@@ -73,10 +73,10 @@ impl Gateway {
         // If this process freezes, Postgres ends the transaction and other replicas go on.
         sqlx::raw_sql("BEGIN").execute(&mut everywhere).await?;
         let lock = "SELECT set_config('idle_in_transaction_session_timeout', $1::text, true),
-            pg_advisory_xact_lock(7411, hashtext($2))";
+            pg_advisory_xact_lock($3, hashtext($2))";
         let held_for = action.timeout().0 + PROVING_MARGIN.0;
         let lock = sqlx::query(lock).bind(held_for.to_string()).bind(&action.upstream);
-        lock.execute(&mut everywhere).await?;
+        lock.bind(Lock::FirstDraft as i32).execute(&mut everywhere).await?;
         self.ledger.sync().await?.state.control.require_running(&action.upstream, None)?;
         let drafted = self.run_draft(catalog, action, request, call).await?;
         if drafted.fingerprint.is_some() {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Action, Gateway, Kind, Project,
+    action::Purpose,
     records::{Answer, ReadRecord, Words},
 };
 use crate::{
@@ -61,7 +62,7 @@ impl Gateway {
     ) -> Result<Answer, Error> {
         let record = self.log_read(actor, action, arguments, record).await?;
         let http = action.http_request(&record.arguments, false)?;
-        let answer = action.send(&record.arguments, http.as_ref(), None).await;
+        let answer = action.send(&record.arguments, http.as_ref(), Purpose::Read).await;
         Ok(answer.map_err(|cause| Refusal::UpstreamUnavailable(cause.to_string()))?)
     }
 

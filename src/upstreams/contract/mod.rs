@@ -131,7 +131,7 @@ impl Trial<'_> {
             self.service.read(request).await
         } else {
             let us = || "contract-check".to_owned();
-            let who = Attribution { proposal: us(), requester: us(), client: us() };
+            let who = Attribution { proposal: us(), requester: us(), client: us(), onlooker: None };
             self.service.write(request, &who).await
         };
         let answer = answer.with_context(|| format!("{} {}", request.method, request.target))?;

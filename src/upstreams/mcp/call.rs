@@ -31,7 +31,10 @@ pub async fn send(
     let delivery = match purpose {
         Purpose::Write(who) => {
             options.meta = Some(attribution(who).into());
-            Delivery::new(true, None)
+            Delivery::new(
+                true,
+                who.onlooker.as_ref().map(|it| it.tap(&connection.endpoint.secrets)),
+            )
         }
         Purpose::Read(onlooker) => {
             options.meta = onlooker.filter(|_| connection.is_stateless()).map(Onlooker::meta);

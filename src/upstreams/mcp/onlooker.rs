@@ -1,4 +1,4 @@
-//! What passes between an agent's client and an upstream while a read runs.
+//! What passes between an agent's client and an upstream while a call runs.
 
 use rmcp::model::{ClientCapabilities, ErrorData, InputResponses, JsonObject, RequestMetaObject};
 use serde::Deserialize;
@@ -9,7 +9,8 @@ use crate::upstreams::secrets::Secrets;
 
 const NOTICE_BYTES_MAX: usize = 64 << 10;
 
-/// The client on whose behalf a read is made.
+/// The client on whose behalf a call is made.
+#[derive(Debug)]
 pub struct Onlooker {
     /// The kinds of input that it can give.
     pub capabilities: ClientCapabilities,

@@ -1,5 +1,6 @@
 //! The projections, which are written a moment after the log.
 
+use countersign::ledger::store::Lock;
 use sqlx::PgConnection;
 
 use crate::support::{
@@ -20,7 +21,8 @@ impl World {
     /// No process writes a projection until this is dropped.
     async fn hold_up_projections(&self) -> PgConnection {
         let mut holder = self.database.pool.acquire().await.unwrap().detach();
-        sqlx::query("SELECT pg_advisory_lock(7412)").execute(&mut holder).await.unwrap();
+        let hold = sqlx::query("SELECT pg_advisory_lock($1)").bind(Lock::Projection as i64);
+        hold.execute(&mut holder).await.unwrap();
         holder
     }
 }

@@ -115,7 +115,10 @@ async fn a_call_that_waits_for_its_agent_can_be_sent_now_or_revoked() {
     let world = World::start(&quota.config_with_rule("approval: {run: on_resume}")).await;
     let (alice, agent) = world.alice().await;
     let (now, later) = (agent.set_quota("now", 20).await, agent.set_quota("later", 20).await);
-    assert_has(&alice.get(&path(&now)).await.text, &["has not asked", "Approve and send now"]);
+    assert_has(
+        &alice.get(&path(&now)).await.text,
+        &["no note of the agent asking", "Approve and send now"],
+    );
     agent.status(&now).await;
     assert_has(&alice.get(&path(&now)).await.text, &["The agent last asked"]);
 

@@ -78,9 +78,9 @@ async fn a_preview_gets_the_writes_arguments_and_must_have_all_three_parts() {
 }
 
 #[tokio::test]
-async fn nothing_is_sent_once_the_previews_content_or_tool_has_changed() {
+async fn nothing_is_sent_once_the_previews_content_tool_or_scopes_change() {
     let (upstream, shown) = backend().await;
-    let world = World::start(&config(&upstream, "'*'", PREVIEW_IS_A_READ)).await;
+    let mut world = World::start(&config(&upstream, "'*'", PREVIEW_IS_A_READ)).await;
     let (alice, agent) = world.alice().await;
     let approved = async || {
         let proposal = agent.call("u_update", update()).await;
@@ -97,6 +97,11 @@ async fn nothing_is_sent_once_the_previews_content_or_tool_has_changed() {
     let mut reworded = tool("preview");
     reworded["description"] = "Now shows the quota in another unit".into();
     upstream.set_tools(vec![reworded, tool("update")]);
+    assert_eq!(agent.about("resume_approval", &proposal).await["status"], "void");
+
+    let proposal = approved().await;
+    let narrowed = "{match: preview, effect: read, required_scopes: [previews]}";
+    world.restart_with(&config(&upstream, "'*'", narrowed)).await;
     assert_eq!(agent.about("resume_approval", &proposal).await["status"], "void");
     assert!(!was_written(&upstream));
 }

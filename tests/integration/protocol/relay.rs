@@ -57,6 +57,26 @@ async fn progress_and_logs_reach_their_own_caller_in_order() {
 }
 
 #[tokio::test]
+async fn a_writes_progress_reaches_the_call_that_resumed_it() {
+    let fixture = Fixture::start().await;
+    for address in [&fixture.address, &Fixture::on_stdio("2025-11-25")] {
+        let world =
+            World::start(&Fixture::config(address).replace("effect: read", "effect: write")).await;
+        let (alice, agent) = world.alice().await;
+        let proposal = agent.call("test_tool_with_progress", json!({})).await;
+        alice.approve(&proposal).await;
+        let resume = json!({"name": "resume_approval", "_meta": {"progressToken": "mine"},
+            "arguments": {"approval_id": proposal["approval_id"]}});
+
+        let client = Stateless::new(&agent, json!({}));
+        let messages = Events::of(client.request("tools/call", resume)).await.all().await;
+
+        assert_eq!(fields(&messages, "progressToken"), json!(vec!["mine"; 4]));
+        assert_eq!(text(&messages.last().unwrap()["result"]), "reported");
+    }
+}
+
+#[tokio::test]
 async fn a_read_continues_only_for_the_same_agent_and_request_and_each_round_is_logged() {
     let fixture = Fixture::start().await;
     let (world, agent) = world(&fixture.address).await;

@@ -25,7 +25,12 @@ pub const AWKWARD_ARGUMENTS: &str =
     r#"{"z":1234567890123456789012345678901234567890,"a":"x\u0000y","price":1.10}"#;
 
 fn ada() -> Attribution {
-    Attribution { proposal: "p-1".into(), requester: "Ada Ø\r\nX: 1".into(), client: "cli".into() }
+    Attribution {
+        proposal: "p-1".into(),
+        requester: "Ada Ø\r\nX: 1".into(),
+        client: "cli".into(),
+        onlooker: None,
+    }
 }
 
 fn bearer() -> Vec<(String, String)> {
