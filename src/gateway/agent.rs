@@ -149,10 +149,7 @@ impl Gateway {
         id: Id,
         reason: Option<&str>,
     ) -> Result<Progress, Error> {
-        let reason = reason
-            .filter(|it| !it.trim().is_empty())
-            .map(|it| Words::new("The reason", it))
-            .transpose()?;
+        let reason = Words::optional_reason(reason)?;
         let reason = reason.map(|words| self.ledger.seal(&words)).transpose()?;
         match self
             .change_group(

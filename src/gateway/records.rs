@@ -132,6 +132,11 @@ impl Words {
         ensure(!text.trim().is_empty(), Refusal::invalid(format!("{what} is required.")))?;
         Ok(Self { text: text.to_owned() })
     }
+
+    /// A form sends an empty field for a reason that was left out.
+    pub fn optional_reason(given: Option<&str>) -> Result<Option<Self>, Refusal> {
+        given.filter(|it| !it.trim().is_empty()).map(|it| Self::new("The reason", it)).transpose()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

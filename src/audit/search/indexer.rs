@@ -12,7 +12,7 @@ use crate::{audit::log::Live, gateway::Gateway, ledger::Fault, proof::chain::Cha
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 /// While events are being recorded, it rests this many times as long as it works.
-const REST_WHEN_BUSY: u32 = 19;
+const REST_WHEN_BUSY: u32 = 49;
 /// Replicas each take a few blocks at random, and so seldom the same.
 const BLOCKS_PER_ROUND: usize = 64;
 

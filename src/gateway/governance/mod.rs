@@ -72,7 +72,7 @@ impl Gateway {
         let request = RequestRecord {
             arguments: json!(change),
             client: "policy page".into(),
-            why: reason(why)?.map(|it| it.text),
+            why: Words::optional_reason(why)?.map(|it| it.text),
             label: Some(label.into()),
             ..Default::default()
         };
@@ -173,9 +173,4 @@ impl Gateway {
 
 fn change_in(request: &RequestRecord) -> Result<PolicyChange, Fault> {
     serde_json::from_value(request.arguments.clone()).map_err(Fault::unavailable)
-}
-
-/// A form sends an empty field for a reason that was left out.
-fn reason(given: Option<&str>) -> Result<Option<Words>, Refusal> {
-    given.filter(|it| !it.trim().is_empty()).map(|it| Words::new("The reason", it)).transpose()
 }

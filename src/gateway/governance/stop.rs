@@ -58,7 +58,8 @@ impl Switch {
         let ledger = &identity.ledger;
         let state = &ledger.sync().await?.state;
         state.require_admin(by, ledger.now())?;
-        let reason = super::reason(reason)?.map(|words| ledger.seal(&words)).transpose()?;
+        let reason =
+            Words::optional_reason(reason)?.map(|words| ledger.seal(&words)).transpose()?;
         let entries = self.targets(identity, config, state).await?.into_iter().map(|target| {
             let change = match position {
                 Position::Stop => ControlChange::WritesStopped { target, cause: StopCause::Switch },

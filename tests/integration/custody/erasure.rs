@@ -197,7 +197,7 @@ async fn an_erasure_refuses_when_the_trail_hides_events_and_drops_cached_content
     cached().await.unwrap();
 
     // The newest rows would simply be written again.
-    read_quota(&agent, "work").await;
+    agent.set_quota("home", 20).await;
     tamper(&world, "DELETE FROM audit_trail WHERE kind = 'rejected'").await;
     assert!(erase(&world, "--proposal", id(&proposal)).await.refused().contains("are hidden"));
     world.cli(&["rebuild"]).await.ok();
