@@ -1,4 +1,4 @@
-//! One ledger at two sizes, a factor of ten apart, and the offline commands on it.
+//! Two ledgers, one ten times the other, and the offline commands on each.
 
 use std::{process::Stdio, time::Duration};
 
@@ -19,39 +19,49 @@ type Figures = Vec<(&'static str, f64)>;
 pub async fn run() -> Result<()> {
     let large: i64 =
         std::env::var("BENCH_EVENTS").map_or(Ok(5_000_000), |events| events.parse())?;
-    let rig = Rig::new("").await?;
-    let key = rig.run(&["key"]).await?;
-    let mut all = Vec::new();
-    for size in [large / 10, large] {
-        let server = rig.serve().await?;
-
-        let rate = fill(&rig, &server, size).await?;
-        let mut figures = vec![("a thousand cycles", 1e6 / rate)];
-        figures.extend(pages(&rig, &server).await?);
-        server.stop().await?;
-        figures.push(("start-up", p50(ROUNDS, async || rig.spawn().await).await?));
-        offline(&rig, &key, size == large).await?;
-        all.push(figures);
+    let rigs = [filled(large / 10).await?, filled(large).await?];
+    for (rig, is_large) in rigs.iter().zip([false, true]) {
+        offline(rig, is_large).await?;
     }
-    for ((what, small), (_, large)) in all[0].iter().zip(&all[1]) {
-        println!("{what}: {small:.1} ms, then {large:.1} ms, {:.2} times", large / small);
+    // The two take turns, so that a slow spell of the machine falls on both.
+    let mut rounds = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for (rig, rounds) in rigs.iter().zip(&mut rounds) {
+            rounds.push(round(rig).await?);
+        }
     }
-    let bytes = rig.number("SELECT pg_database_size(current_database())").await?;
-    println!(
-        "stored: {} bytes a cycle",
-        bytes / rig.number("SELECT count(*) FROM review_queue").await?
-    );
-    rig.end().await;
+    for (position, (what, _)) in rounds[0][0].iter().enumerate() {
+        let of = |rounds: &Vec<Figures>| median(rounds.iter().map(|it| it[position].1).collect());
+        let [small, large] = rounds.each_ref().map(of);
+        println!("{what}: {small:.2} ms, then {large:.2} ms, {:.2} times", large / small);
+    }
+    let bytes = rigs[1].number("SELECT pg_database_size(current_database())").await?;
+    let cycles = rigs[1].number("SELECT count(*) FROM review_queue").await?;
+    println!("stored: {} bytes a cycle", bytes / cycles);
+    for rig in rigs {
+        rig.end().await;
+    }
     Ok(())
 }
 
-/// Runs cycles until the ledger has this many events. Returns the rate at the end.
-async fn fill(rig: &Rig, server: &Server, events: i64) -> Result<f64> {
-    let mut rates = Vec::new();
-    while rates.len() < ROUNDS || rig.number(EVENTS).await? < events {
-        rates.push(cycle_rate(server, CLIENTS, 3).await?);
+/// A ledger that has run cycles until it has this many events.
+async fn filled(events: i64) -> Result<Rig> {
+    let rig = Rig::new("").await?;
+    let server = rig.serve().await?;
+    while rig.number(EVENTS).await? < events {
+        cycle_rate(&server, CLIENTS, 2).await?;
     }
-    Ok(median(rates.split_off(rates.len() - ROUNDS)))
+    server.stop().await?;
+    Ok(rig)
+}
+
+async fn round(rig: &Rig) -> Result<Figures> {
+    let mut figures = vec![("start-up", once(rig.spawn()).await?)];
+    let server = rig.serve().await?;
+    figures.extend(pages(rig, &server).await?);
+    figures.push(("a thousand cycles", 1e6 / cycle_rate(&server, CLIENTS, 2).await?));
+    server.stop().await?;
+    Ok(figures)
 }
 
 async fn pages(rig: &Rig, server: &Server) -> Result<Figures> {
@@ -71,8 +81,8 @@ async fn pages(rig: &Rig, server: &Server) -> Result<Figures> {
     ])
 }
 
-async fn offline(rig: &Rig, key: &str, is_large: bool) -> Result<()> {
-    let events = rig.number(EVENTS).await?;
+async fn offline(rig: &Rig, is_large: bool) -> Result<()> {
+    let (events, key) = (rig.number(EVENTS).await?, &rig.run(&["key"]).await?);
     let period = ["--from", "2000-01-01", "--to", "2100-01-01", "--format", "csv"];
     let commands: [&[&str]; 6] = [
         &["export", "export"],
@@ -82,9 +92,10 @@ async fn offline(rig: &Rig, key: &str, is_large: bool) -> Result<()> {
         &[&["report", "export", "--key", key][..], &period].concat(),
         &["rebuild"],
     ];
-    let strict = strict_rate().await?;
     for arguments in &commands[..if is_large { 3 } else { commands.len() }] {
+        let before = strict_rate().await?;
         let (seconds, peak) = watch(rig, arguments).await?;
+        let strict = before.midpoint(strict_rate().await?);
         let rate = events as f64 / seconds;
         let ratio = (arguments[0] == "verify")
             .then(|| format!(", {:.1} times one core's verify_strict", rate / strict));

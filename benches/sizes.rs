@@ -43,6 +43,11 @@ pub async fn crowded_pages() -> Result<()> {
         "some tools are missing"
     );
 
+    // The audit search summarises new events once the ledger is quiet, and would share the cores.
+    let behind = "SELECT max(index) / 1024 - (SELECT count(*) FROM search_summaries) FROM events";
+    while rig.number(behind).await? > 0 {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
     let ready = p50(500, async || client.get("/readyz").await).await?;
     let show =
         |what: &str, ms: f64| println!("{what}: {ms:.2} ms, {:.0} times /readyz", ms / ready);
