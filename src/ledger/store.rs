@@ -60,6 +60,11 @@ pub(super) async fn connect(url: &str) -> Result<PgPool, Fault> {
         .max_connections(8)
         .acquire_timeout(CONNECT_WITHIN)
         .after_connect(|connection, _| connection.execute(USE_INDEXES).map_ok(drop).boxed())
+        // Or each connection would keep room for the largest snapshot or result that it has carried.
+        .after_release(|connection, _| {
+            connection.shrink_buffers();
+            ready(Ok(true)).boxed()
+        })
         .test_before_acquire(false)
         .before_acquire(|connection, pooled| match pooled.idle_for < USED_WITHIN {
             true => ready(Ok(true)).boxed(),
