@@ -133,7 +133,7 @@ async fn a_draft_too_large_to_review_fails() {
     assert_eq!(agent.set_quota("32768", 1).await["code"], "approval_pending");
     let failed = agent.set_quota("32769", 1).await;
     assert_eq!(failed["code"], "draft_failed");
-    assert!(failed["message"].as_str().unwrap().contains("32769 bytes"), "{failed}");
+    assert!(failed["message"].as_str().unwrap().contains("32768 bytes"), "{failed}");
 }
 
 #[tokio::test]
