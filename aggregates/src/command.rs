@@ -90,7 +90,7 @@ fn propose(state: &State, actor: Actor, mut proposal: Proposal) -> (Id, Change) 
 }
 
 impl Launch {
-    fn start_at(self, now: Time) -> Start {
+    pub fn start_at(self, now: Time) -> Start {
         let send_by = now + SEND_WITHIN;
         let unknown_after = send_by + self.timeout + RECORD_WITHIN;
         Start {

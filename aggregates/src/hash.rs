@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use sha2::{Digest, Sha256};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]
@@ -22,9 +22,16 @@ impl Hash {
 
     /// The hash of a label, a newline and the value's compact JSON.
     pub fn of_json(label: &str, value: &impl Serialize) -> Self {
-        let json = serde_json::to_vec(value).expect("our types have string keys and no floats");
-        Self::of(&[label.as_bytes(), b"\n", &json])
+        Self::of(&[label.as_bytes(), b"\n", &compact_json(value)])
     }
+}
+
+/// For our own types, which have string keys and no floats, and so always serialize.
+pub fn compact_json(value: &impl Serialize) -> Vec<u8> {
+    // Most fit, and growing to this size would take three copies.
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).expect("our types have string keys and no floats");
+    json
 }
 
 impl fmt::Display for Hash {
@@ -50,7 +57,9 @@ impl FromStr for Hash {
 
 impl Serialize for Hash {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(self.0))
+        let mut text = [0; 44];
+        BASE64_STANDARD.encode_slice(self.0, &mut text).map_err(ser::Error::custom)?;
+        serializer.serialize_str(str::from_utf8(&text).map_err(ser::Error::custom)?)
     }
 }
 

@@ -25,7 +25,7 @@ mod time;
 pub use command::{Command, Intent, Launch};
 pub use cqrs::Services;
 pub use event::{Actor, Agent, Change, ContentRef, Event, Read};
-pub use hash::{Hash, NotAHash};
+pub use hash::{Hash, NotAHash, compact_json};
 pub use refusal::{Refusal, ensure};
 pub use requirement::{Mode, Requirement, Run, StepUpLevel};
 pub use state::State;

@@ -1,6 +1,6 @@
 //! What a person or a token may do.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,8 @@ const SCOPES_MAX: usize = 200;
 const SCOPE_BYTES_MAX: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Scopes(pub BTreeSet<String>);
+// Shared, so that a look at every open proposal reads the same few sets.
+pub struct Scopes(pub Arc<BTreeSet<String>>);
 
 impl Scopes {
     pub fn one(scope: &str) -> Self {
@@ -48,7 +49,7 @@ impl Scopes {
     /// A person who is given no agent scope of their own may read and propose everywhere.
     pub fn with_agent_defaults(mut self) -> Self {
         if !self.iter().any(|scope| scope.starts_with("read:") || scope.starts_with("write:")) {
-            self.0.extend(["read:*".into(), "write:*".into()]);
+            self.extend(["read:*", "write:*"]);
         }
         self
     }
@@ -74,7 +75,13 @@ impl Scopes {
 
 impl<S: Into<String>> FromIterator<S> for Scopes {
     fn from_iter<I: IntoIterator<Item = S>>(scopes: I) -> Self {
-        Self(scopes.into_iter().map(Into::into).collect())
+        Self(Arc::new(scopes.into_iter().map(Into::into).collect()))
+    }
+}
+
+impl<S: Into<String>> Extend<S> for Scopes {
+    fn extend<I: IntoIterator<Item = S>>(&mut self, scopes: I) {
+        scopes.into_iter().for_each(|scope| _ = Arc::make_mut(&mut self.0).insert(scope.into()));
     }
 }
 

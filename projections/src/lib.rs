@@ -21,35 +21,41 @@ pub struct Rows {
     pub executions: BTreeMap<Id, ExecutionRow>,
 }
 
-/// An event, and the calls that it changed, as it left them.
+/// An event, and the rows of the calls that it changed.
 #[derive(Debug)]
 pub struct Step {
     pub event: Event,
-    calls: Vec<Call>,
+    calls: Vec<(QueueRow, Option<ExecutionRow>)>,
 }
 
 impl Step {
     pub fn new(event: Event, after: &State) -> Self {
-        let calls = after.groups.get(event.stream).into_iter().flat_map(|group| &group.calls);
-        Self { calls: calls.filter(|call| call.touched == event.index).cloned().collect(), event }
+        let all = after.groups.get(event.stream).map_or(&[][..], |group| &group.calls);
+        let changed = || all.iter().filter(|call| call.touched == event.index);
+        let mut calls = Vec::with_capacity(changed().count());
+        calls.extend(changed().map(|it| (QueueRow::of(event.stream, it), ExecutionRow::of(it))));
+        Self { event, calls }
     }
 }
 
 impl Rows {
     pub fn add_call(&mut self, group: Id, call: &Call) {
-        self.queue.insert(call.id(), QueueRow::of(group, call));
-        self.executions.extend(ExecutionRow::of(call).map(|row| (row.proposal, row)));
+        self.add(QueueRow::of(group, call), ExecutionRow::of(call));
+    }
+
+    fn add(&mut self, queued: QueueRow, execution: Option<ExecutionRow>) {
+        self.queue.insert(queued.proposal.id, queued);
+        self.executions.extend(execution.map(|row| (row.proposal, row)));
     }
 }
 
 impl<'a> FromIterator<&'a Step> for Rows {
     fn from_iter<I: IntoIterator<Item = &'a Step>>(steps: I) -> Self {
-        let (mut rows, mut newest) = (Self::default(), BTreeMap::new());
+        let mut rows = Self::default();
         for Step { event, calls } in steps {
             rows.trail.push(TrailRow::of(event));
-            newest.extend(calls.iter().map(|call| (call.id(), (event.stream, call))));
+            calls.iter().cloned().for_each(|(queued, execution)| rows.add(queued, execution));
         }
-        newest.into_values().for_each(|(group, call)| rows.add_call(group, call));
         rows
     }
 }

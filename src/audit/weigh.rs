@@ -94,7 +94,7 @@ impl Scales {
         };
         if let Some(tool) = reads_with {
             let scopes = &self.read_terms(&proposal.upstream, &tool)?.scopes;
-            requirement.requester_scopes.0.extend(scopes.0.clone());
+            requirement.requester_scopes.extend(scopes.iter());
         }
         if proposal.repeats.is_some() {
             requirement.mode = requirement.mode.max(Mode::Approve);

@@ -1,6 +1,9 @@
 //! One thing that an agent can ask an upstream to do, with the policy that governs it.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use countersign_aggregates::{
     Hash, Period, Refusal,
@@ -107,14 +110,14 @@ impl Action {
     }
 
     /// The one value from which all that is checked, shown, hashed and sent derives.
-    pub fn checked(&self, arguments: Map<String, Value>) -> Result<Value, Refusal> {
+    pub fn checked(&self, arguments: Cow<Map<String, Value>>) -> Result<Value, Refusal> {
         let checked = match &self.kind {
             Kind::Call { call, .. } => call.check(&arguments).map(Value::Object),
             Kind::Tool { tool, schema, .. } => {
                 // A schema that we cannot compile is left for the upstream to enforce.
                 let schema =
                     schema.get_or_init(|| Schema::compile(&tool.schema_as_json_value()).ok());
-                let arguments = Value::Object(arguments);
+                let arguments = Value::Object(arguments.into_owned());
                 schema.as_ref().map_or(Ok(()), |it| it.check(&arguments)).map(|()| arguments)
             }
         };

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use countersign_aggregates::{
-    Actor, Event, Hash, Id, Intent, Refusal, State, ensure,
+    Actor, Change, Hash, Id, Intent, Refusal, State, ensure,
     group::{Finding, Group, GroupChange, Seen, Status},
 };
 use serde::Deserialize;
@@ -131,18 +131,19 @@ impl Gateway {
         let rehearse = |state: &State| {
             let group = state.groups.of_call(first).ok_or(Refusal::NotFound("open proposal"))?;
             let vote = Entry::new(actor, group.id, Intent::Vote(seen.clone())).with(reason.clone());
-            let event: Event = self.ledger.rehearse(state, &vote)?;
-            let mut after = state.clone();
-            after.apply(&event);
-            Ok((vote, after, event.stream))
+            let (event, mut group) = (self.ledger.rehearse(state, &vote)?, Group::clone(group));
+            if let Change::Group(voted) = &event.change {
+                group.apply(&event, voted);
+            }
+            Ok((vote, state.clone(), group))
         };
-        let (vote, after, id) = match self.ledger.consult(rehearse).await {
+        let (vote, state, group) = match self.ledger.consult(rehearse).await {
             Err(Error::Refused(Refusal::NotFound(_))) => {
                 return Err(Box::pin(self.why_closed(actor, first)).await);
             }
             rehearsed => rehearsed?,
         };
-        let group = after.groups.get(id).ok_or(Refusal::NotFound("group"))?;
+        let (id, group) = (group.id, &group);
         self.require_typed_targets(group, &decision.calls).await?;
         let starter = if decision.send_now { actor } else { Actor::System };
         let sends = |group: &Group| {
@@ -154,9 +155,10 @@ impl Gateway {
         let fuses = sends(group) && group.with_status(Status::Approved).count() == 1;
         let turn = fuses.then(|| self.running.try_lock(id)).flatten();
         let plan = match turn {
-            Some(_) => self.plan(&after, group, starter).await.ok(),
+            Some(_) => self.plan(&state, group, starter).await.ok(),
             None => None,
         };
+        drop(state);
         let (recorded, sending) = match plan {
             Some(plan) => {
                 let (decisions, permit) = self.commit_plan(Some(vote), plan).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use countersign_aggregates::{
-    Actor, Id, Intent, Launch, Period, Refusal, State,
+    Actor, Id, Launch, Period, Refusal, State,
     control::OWN_UPSTREAM,
     ensure,
     group::{Call, Group, GroupChange, ReturnCause, Status},
@@ -134,12 +134,13 @@ impl Gateway {
         group: &Group,
         starter: Actor,
     ) -> Result<bool, Refusal> {
-        let generation = state.control.generation;
+        let (generation, now) = (state.control.generation, self.ledger.now().max(state.time));
+        state.accounts.authenticate(starter, now)?;
         for call in group.with_status(Status::Approved) {
-            let start = start_entry(group.id, call, starter, generation, Vec::new(), Period(0));
-            match self.ledger.rehearse(state, &start) {
+            let start = launch(call, generation, Vec::new(), Period(0)).start_at(now);
+            match group.check(state, starter, &GroupChange::ExecutionStarted(start), now) {
                 Err(Refusal::QuorumNotMet) => return Ok(false),
-                rehearsed => drop(rehearsed?),
+                checked => checked?,
             }
         }
         Ok(true)
@@ -238,15 +239,8 @@ impl Gateway {
 }
 
 /// The start of `call`, on a draft that has been found unmoved.
-pub fn start_entry(
-    group: Id,
-    call: &Call,
-    by: Actor,
-    generation: u64,
-    then: Vec<Id>,
-    timeout: Period,
-) -> Entry {
-    let launch = Launch {
+pub fn launch(call: &Call, generation: u64, then: Vec<Id>, timeout: Period) -> Launch {
+    Launch {
         call: call.seen(),
         attempt: new_id(),
         fingerprint: call.fingerprint(),
@@ -254,6 +248,5 @@ pub fn start_entry(
         generation,
         then,
         timeout,
-    };
-    Entry::new(by, group, Intent::Start(launch))
+    }
 }

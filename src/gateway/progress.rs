@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{
     Gateway,
     history::History,
-    records::{Answer, DraftRecord, RequestRecord, ResultRecord, Words, without_nulls},
+    records::{Answer, DraftRecord, RequestRecord, ResultRecord, Words, object},
 };
 use crate::{ledger::Error, upstreams::mcp::ToolAnswer};
 
@@ -198,31 +198,31 @@ impl Progress {
         let call = &self.call;
         let confirms = self.code() == "confirmation_required";
         let needed = call.proposal.requirement.votes_needed();
-        let mut json = json!({
-            "code": self.code(),
-            "message": self.message(),
-            "approval_id": call.id(),
-            "group_id": self.group.id,
-            "approval_url": match self.group.name {
-                Some(_) => gateway.group_url(self.group.id),
-                None => gateway.approval_url(call.id()),
-            },
-            "digest": call.digest(),
-            "status": self.status,
-            "applied": self.status.applied(),
-            "expires_at": call.deadline.to_string(),
-            "next": self.next(),
-            "summary": confirms.then(|| self.summary()),
-            "votes": (call.mode == Mode::Approve).then(|| json!({"given": call.votes.len(), "needed": needed})),
-            "changed": call.changed.then_some(true),
-            "repeats_unknown": call.proposal.repeats,
-            "reason": self.reason,
-            "finding": call.finding,
-            "input_requests": self.input_asked().map(|asked| &asked.input_requests),
-        });
-        // Moved in, since the macro would copy them, and a result can be large.
-        json["draft"] = self.draft.as_ref().map(DraftRecord::to_json).into();
-        json["result"] = self.result.as_ref().map(ResultRecord::to_json).into();
-        without_nulls(json)
+        let votes = || object([("given", call.votes.len().into()), ("needed", needed.into())]);
+        let url = match self.group.name {
+            Some(_) => gateway.group_url(self.group.id),
+            None => gateway.approval_url(call.id()),
+        };
+        object([
+            ("code", self.code().into()),
+            ("message", self.message().into()),
+            ("approval_id", json!(call.id())),
+            ("group_id", json!(self.group.id)),
+            ("approval_url", url.into()),
+            ("digest", json!(call.digest())),
+            ("status", json!(self.status)),
+            ("applied", self.status.applied().into()),
+            ("expires_at", call.deadline.to_string().into()),
+            ("next", self.next().into()),
+            ("summary", confirms.then(|| self.summary()).into()),
+            ("votes", (call.mode == Mode::Approve).then(votes).into()),
+            ("changed", call.changed.then_some(true).into()),
+            ("repeats_unknown", json!(call.proposal.repeats)),
+            ("reason", self.reason.as_deref().into()),
+            ("finding", json!(call.finding)),
+            ("input_requests", json!(self.input_asked().map(|asked| &asked.input_requests))),
+            ("draft", self.draft.as_ref().map(DraftRecord::to_json).into()),
+            ("result", self.result.as_ref().map(ResultRecord::to_json).into()),
+        ])
     }
 }

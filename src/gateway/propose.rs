@@ -1,9 +1,9 @@
 //! An agent's write becomes a proposal, and its draft is run.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use countersign_aggregates::{
-    Id, Intent, Mode, Period, Refusal, State, ensure,
+    Id, Intent, Mode, Period, Refusal, State, compact_json, ensure,
     group::{GroupChange, Proposal, Status},
     policy::{self, DraftMethod},
 };
@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::{
     Action, Catalog, Gateway, Kind, draft,
     progress::Progress,
-    records::{INTENT_BYTES_MAX, REQUEST_BYTES_MAX, RequestRecord, Words, plain},
+    records::{INTENT_BYTES_MAX, REQUEST_BYTES_MAX, RequestRecord, SortedKeys, Words, plain},
 };
 use crate::{
     identity::Caller,
@@ -58,9 +58,10 @@ impl Gateway {
         let request = self.request_record(caller, &action, ask).await?;
         let proposal = self.proposal(caller, state, &catalog, &action, &request).await?;
         let id = proposal.id;
-        let json = serde_json::to_vec(&request).map_err(Fault::unavailable)?;
+
         let entry = Entry::new(caller.actor(), id, Intent::Propose(proposal.into()));
-        let mut recorded = self.ledger.record(entry.with(self.ledger.seal_and_keep(json)?)).await?;
+        let mut recorded =
+            self.ledger.record(entry.with(self.ledger.seal_and_keep(&request)?)).await?;
         let group = recorded.event.stream;
         let mut draft = None;
         if action.has_draft() {
@@ -120,7 +121,7 @@ impl Gateway {
         action: &Action,
         ask: &Ask,
     ) -> Result<RequestRecord, Error> {
-        let arguments = action.checked(ask.arguments.clone())?;
+        let arguments = action.checked(Cow::Borrowed(&ask.arguments))?;
         if let Some(DraftMethod::DryRun(dry_run)) = &action.terms.draft
             && let Some((flag, _)) =
                 dry_run.arguments.iter().find(|(name, it)| arguments.get(name) == Some(it))
@@ -179,13 +180,11 @@ impl Gateway {
         let name = self.identity.profile(state, token.agent.person).await?.name;
         let who = policy::Caller { name: &name, client: &request.client, scopes: &token.scopes };
         let mut requirement = action.terms.requirement(arguments, &who)?;
-        // A draft reads for the agent, and shows it the answer.
-        if let Some((helper, _)) = draft::helper_call(catalog, action, arguments)? {
-            requirement.requester_scopes.0.extend(helper.terms.scopes.0.clone());
-        }
-        let mut canonical = arguments.clone();
-        canonical.sort_all_objects();
-        let canonical = canonical.to_string();
+        // A draft reads for the agent, and shows it the answer. So that read must be allowed too.
+        draft::helper_call(catalog, action, arguments)?;
+        requirement.requester_scopes.extend(action.draft_scopes.iter());
+        let canonical =
+            serde_json::to_string(&SortedKeys(arguments)).map_err(Fault::unavailable)?;
         let sent = request
             .http
             .iter()
@@ -195,8 +194,7 @@ impl Gateway {
             size <= REQUEST_BYTES_MAX,
             Refusal::TooLarge { what: "The request", limit: REQUEST_BYTES_MAX },
         )?;
-        let beside = serde_json::to_vec(&(&request.why, &request.resources, &requirement))
-            .map_err(Fault::unavailable)?;
+        let beside = compact_json(&(&request.why, &request.resources, &requirement));
         let what = "The request, with its reason and its policy,";
         ensure(
             size + beside.len() <= INTENT_BYTES_MAX,

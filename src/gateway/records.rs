@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use countersign_aggregates::{Period, Refusal, ensure, policy::Pointer};
 use rmcp::model::CallToolResult;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
 use super::DocVersion;
 use crate::upstreams::{
@@ -195,14 +195,13 @@ impl Answer {
     pub fn to_json(&self) -> Value {
         match self {
             Self::Http(answer) => {
-                let mut json = json!({"http_status": answer.status});
+                let mut json = object([
+                    ("http_status", answer.status.into()),
+                    ("etag", answer.header("etag").into()),
+                    ("body_problem", answer.body_problem.as_deref().into()),
+                ]);
+                // A body of `null` is still a body.
                 json["body"] = self.value();
-                for (key, value) in [
-                    ("etag", answer.header("etag")),
-                    ("body_problem", answer.body_problem.as_deref()),
-                ] {
-                    value.into_iter().for_each(|value| json[key] = value.into());
-                }
                 json
             }
             Self::Mcp(ToolAnswer::Result(result)) => json!(result),
@@ -220,30 +219,56 @@ impl DraftRecord {
     }
 
     pub fn to_json(&self) -> Value {
-        let mut json = json!({
-            "passed": self.problem.is_none(),
-            "method": self.method,
-            "problem": self.problem,
-            "change": self.change,
-            "checksum": self.checksum,
-            "guarded_by": if self.checksum.is_some() { "upstream" } else { "gateway" },
-        });
-        json["answer"] = self.answer.as_ref().map(Answer::to_json).into();
-        without_nulls(json)
+        object([
+            ("passed", self.problem.is_none().into()),
+            ("method", json!(self.method)),
+            ("problem", self.problem.as_deref().into()),
+            ("change", json!(self.change)),
+            ("checksum", self.checksum.as_deref().into()),
+            ("guarded_by", if self.checksum.is_some() { "upstream" } else { "gateway" }.into()),
+            ("answer", self.answer.as_ref().map(Answer::to_json).into()),
+        ])
     }
 }
 
 impl ResultRecord {
     pub fn to_json(&self) -> Value {
-        let mut json = json!({"problem": self.problem});
-        json["answer"] = self.answer.as_ref().map(Answer::to_json).into();
-        without_nulls(json)
+        object([
+            ("problem", self.problem.as_deref().into()),
+            ("answer", self.answer.as_ref().map(Answer::to_json).into()),
+        ])
     }
+}
+
+/// An object of the fields that are not null. Unlike `json!`, it copies none of them.
+pub fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    let mut object = Map::with_capacity(N);
+    for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+        object.insert(key.to_owned(), value);
+    }
+    object.into()
 }
 
 pub fn without_nulls(mut object: Value) -> Value {
     object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
     object
+}
+
+/// The value, written with the keys of each object in order.
+pub struct SortedKeys<'a>(pub &'a Value);
+
+impl Serialize for SortedKeys<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Self)),
+            Value::Object(fields) => {
+                let mut fields = Vec::from_iter(fields.iter().map(|(key, it)| (key, Self(it))));
+                fields.sort_unstable_by_key(|(key, _)| *key);
+                serializer.collect_map(fields)
+            }
+            scalar => scalar.serialize(serializer),
+        }
+    }
 }
 
 /// The value with the named parts blanked.

@@ -17,7 +17,7 @@ use super::{
     Action, Gateway,
     action::Purpose,
     draft::Drafted,
-    execute::start_entry,
+    execute::launch,
     records::{Answer, RequestRecord, ResultRecord},
 };
 use crate::{
@@ -66,7 +66,8 @@ impl Ready {
         let first = calls.next()?;
         let timeout = first.action.as_ref().map_or(OWN_CHANGE_WITHIN, |action| action.timeout());
         let then = calls.map(|ready| ready.call.id()).collect();
-        Some(start_entry(group, &first.call, by, first.generation, then, timeout))
+        let launch = launch(&first.call, first.generation, then, timeout);
+        Some(Entry::new(by, group, Intent::Start(launch)))
     }
 }
 

@@ -11,8 +11,8 @@ use std::{
 
 use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use chacha20poly1305::{KeyInit, XChaCha20Poly1305, aead::Aead};
-use countersign_aggregates::{Event, Hash, Id};
+use chacha20poly1305::{AeadInOut, KeyInit, XChaCha20Poly1305, aead::Aead};
+use countersign_aggregates::{Event, Hash, Id, compact_json};
 use ed25519_dalek::SigningKey;
 use hmac::{Hmac, Mac};
 use parking_lot::RwLock;
@@ -192,7 +192,7 @@ impl Keys {
         Ok(Sealed {
             commitment: leaf::commitment(&salt, contents),
             wrapped_key: self.wrap(master, &key)?,
-            sealed: encrypt(&key, &[&salt, contents].concat()),
+            sealed: encrypt(&key, &[], &[&salt, contents]),
         })
     }
 
@@ -217,7 +217,7 @@ impl Keys {
     }
 
     fn wrap(&self, master: u32, key: &Secret) -> Result<Vec<u8>, Fault> {
-        Ok([&master.to_be_bytes()[..], &encrypt(&self.master(master)?, key)].concat())
+        Ok(encrypt(&self.master(master)?, &master.to_be_bytes(), &[key]))
     }
 
     fn unwrap(&self, wrapped_key: &[u8]) -> Result<Secret, Fault> {
@@ -237,8 +237,12 @@ impl Keys {
     /// A value that a client carries for us, and can neither read nor change. Any replica can
     /// open it. Its expiry and its single use are the caller's to see to.
     pub fn seal_ticket(&self, purpose: &str, value: &impl Serialize) -> String {
-        let json = serde_json::to_vec(value).expect("a ticket has string keys and no floats");
-        BASE64_URL_SAFE_NO_PAD.encode(encrypt(&self.keyed_hash("ticket key", &purpose).0, &json))
+        let json = compact_json(value);
+        BASE64_URL_SAFE_NO_PAD.encode(encrypt(
+            &self.keyed_hash("ticket key", &purpose).0,
+            &[],
+            &[&json],
+        ))
     }
 
     pub fn open_ticket<T: DeserializeOwned>(&self, purpose: &str, ticket: &str) -> Option<T> {
@@ -247,10 +251,17 @@ impl Keys {
     }
 }
 
-fn encrypt(key: &Secret, plain: &[u8]) -> Vec<u8> {
+/// The prefix in the clear, a nonce, the encrypted parts and their tag.
+fn encrypt(key: &Secret, prefix: &[u8], parts: &[&[u8]]) -> Vec<u8> {
     let nonce: [u8; 24] = rand::random();
-    let sealed = XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), plain);
-    [&nonce[..], &sealed.expect("nothing here nears the cipher's limit of 256 GiB")].concat()
+    let start = prefix.len() + nonce.len();
+    let end = start + parts.iter().map(|part| part.len()).sum::<usize>();
+    let mut sealed = Vec::with_capacity(end + size_of::<chacha20poly1305::Tag>());
+    [prefix, &nonce].iter().chain(parts).for_each(|part| sealed.extend_from_slice(part));
+    let cipher = XChaCha20Poly1305::new(key.into());
+    let tag = cipher.encrypt_inout_detached(&nonce.into(), &[], (&mut sealed[start..]).into());
+    sealed.extend(tag.expect("nothing here nears the cipher's limit of 256 GiB"));
+    sealed
 }
 
 fn decrypt(key: &Secret, sealed: &[u8]) -> Option<Vec<u8>> {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub use clock::Clock;
 use countersign_aggregates::{
-    Actor, Command, Event, Id, Intent, Refusal, State, Time, group::Group,
+    Actor, Command, Event, Id, Intent, Refusal, State, Time, compact_json, group::Group,
 };
 pub use error::{Error, Fault};
 use keys::{Keys, Sealed};
@@ -144,8 +144,11 @@ impl Ledger {
 
     /// Encrypts contents for an entry, here and not in the writer, which all callers share.
     pub fn seal(&self, contents: &impl Serialize) -> Result<Arc<Sealed>, Fault> {
-        let json = serde_json::to_vec(contents).map_err(Fault::unavailable)?;
-        Ok(self.keys().seal(self.head()?.state.custody.master_key, &json)?.into())
+        self.seal_json(&compact_json(contents))
+    }
+
+    fn seal_json(&self, json: &[u8]) -> Result<Arc<Sealed>, Fault> {
+        Ok(self.keys().seal(self.head()?.state.custody.master_key, json)?.into())
     }
 
     /// Returns once the event is durable, and anchored if it needs to be.

@@ -9,6 +9,7 @@ use super::{
     follower::{Follower, stopped_until_recovery},
     keys::Keys,
     reader,
+    store::in_time,
 };
 use crate::proof::{chain::Chain, checkpoint::Checkpoint, tiles::WIDTH};
 
@@ -17,6 +18,18 @@ pub struct Mooring {
     anchor: Anchor,
     note: String,
     size: u64,
+}
+
+pub struct Attempt {
+    swap: Swap,
+    note: String,
+    size: u64,
+}
+
+impl Attempt {
+    pub fn is_done(&self) -> bool {
+        matches!(self.swap, Swap::Done)
+    }
 }
 
 impl Mooring {
@@ -36,22 +49,43 @@ impl Mooring {
         }
     }
 
-    /// Returns once the anchor holds at least the chain as it is now.
-    pub async fn advance(
+    pub fn holds(&self, chain: &Chain) -> bool {
+        self.size >= chain.size()
+    }
+
+    /// One try at moving the anchor to this chain. It borrows nothing, so it can run in a task.
+    pub fn attempt(
+        &self,
+        chain: &Chain,
+        keys: &Keys,
+    ) -> impl Future<Output = Result<Attempt, Fault>> + use<> {
+        let note = keys.signing(chain.state.control.key).map(|key| chain.checkpoint().sign(&key));
+        let (anchor, expected, size) = (self.anchor.clone(), self.note.clone(), chain.size());
+        in_time(async move {
+            let note = note?;
+            Ok(Attempt { swap: anchor.swap(&expected, &note).await?, note, size })
+        })
+    }
+
+    /// Returns once the anchor holds at least what the attempt was for.
+    pub async fn conclude(
         &mut self,
+        mut attempt: Attempt,
         log: &mut Follower,
         connection: &mut PgConnection,
         keys: &Keys,
     ) -> Result<(), Fault> {
-        let needed = log.chain.size();
-        while self.size < needed {
-            let note = log.chain.checkpoint().sign(&*keys.signing(log.chain.state.control.key)?);
-            match self.anchor.swap(&self.note, &note).await? {
-                Swap::Done => (self.note, self.size) = (note, log.chain.size()),
+        let needed = attempt.size;
+        loop {
+            match attempt.swap {
+                Swap::Done => (self.note, self.size) = (attempt.note, attempt.size),
                 Swap::Found(found) => self.accept(found, log, connection).await?,
             }
+            if self.size >= needed {
+                return Ok(());
+            }
+            attempt = self.attempt(&log.chain, keys).await?;
         }
-        Ok(())
     }
 
     async fn accept(

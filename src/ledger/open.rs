@@ -190,6 +190,7 @@ impl Ledger {
             clock: clock.clone(),
             pool: pool.clone(),
             mooring,
+            anchoring: Default::default(),
             projector: projector.clone(),
             head: publisher,
             connection: Some(connection),

@@ -6,12 +6,16 @@ use std::{
     sync::Arc,
 };
 
-use countersign_aggregates::{ContentRef, Event, Hash, Id};
+use countersign_aggregates::{ContentRef, Event, Hash, Id, compact_json};
 use quick_cache::{Weighter, sync::Cache};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use sqlx::PgExecutor;
 
-use super::{Fault, Ledger, keys::Opened, snapshot, store};
+use super::{
+    Fault, Ledger,
+    keys::{Opened, Sealed},
+    snapshot, store,
+};
 use crate::proof::{chain::Chain, leaf, tiles::WIDTH, tree::leaf_hash};
 
 const CACHE_BYTES: u64 = 8 << 20;
@@ -192,10 +196,11 @@ impl Ledger {
     }
 
     /// As [`Self::seal`], for contents that [`Self::live_content`] will soon be asked for.
-    pub fn seal_and_keep(&self, json: Vec<u8>) -> Result<Arc<super::keys::Sealed>, Fault> {
-        let sealed = self.keys().seal(self.head()?.state.custody.master_key, &json)?;
+    pub fn seal_and_keep(&self, contents: &impl Serialize) -> Result<Arc<Sealed>, Fault> {
+        let json = compact_json(contents);
+        let sealed = self.seal_json(&json)?;
         self.0.caches.contents.insert(sealed.commitment, json.into());
-        Ok(sealed.into())
+        Ok(sealed)
     }
 
     /// Drops contents from memory once they have served.

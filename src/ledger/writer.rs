@@ -7,6 +7,7 @@ use countersign_aggregates::Intent;
 use sqlx::{PgConnection, PgPool};
 use tokio::{
     sync::{mpsc, oneshot, watch},
+    task::{JoinError, JoinSet},
     time::{Instant, MissedTickBehavior, interval, sleep, timeout},
 };
 
@@ -15,7 +16,7 @@ use super::{
     batch::Staged,
     follower::Follower,
     keys::Keys,
-    mooring::Mooring,
+    mooring::{Attempt, Mooring},
     projector::Prompter,
     store::{self, Appended, Lock, STATEMENT_WITHIN, in_time},
 };
@@ -31,8 +32,13 @@ const SETTLE_WITHIN: Duration = Duration::from_secs(20);
 
 pub struct Submission {
     pub entries: Vec<Entry>,
-    pub answer: oneshot::Sender<Result<Vec<Decision>, Fault>>,
+    pub answer: Caller,
 }
+
+type Caller = oneshot::Sender<Result<Vec<Decision>, Fault>>;
+type Answers = Vec<(Caller, Vec<Decision>)>;
+/// A try at moving the anchor, and the answers that still wait for that.
+type Anchoring = (Result<Attempt, Fault>, Answers);
 
 pub struct Writer {
     pub log: Follower,
@@ -40,6 +46,8 @@ pub struct Writer {
     pub clock: Clock,
     pub pool: PgPool,
     pub mooring: Mooring,
+    /// At most one, for the last batch. It runs while the next batch commits.
+    pub anchoring: JoinSet<Anchoring>,
     pub projector: Prompter,
     pub head: watch::Sender<Head>,
     /// Absent after any fault, so that no half-finished exchange is ever resumed.
@@ -63,6 +71,7 @@ impl Writer {
                     }
                     None => return,
                 },
+                Some(ended) = self.anchoring.join_next() => self.end_anchoring(ended).await,
                 _ = look.tick() => self.serve(Vec::new()).await,
                 _ = moor.tick() => {
                     let moored = self.moor().await;
@@ -74,26 +83,46 @@ impl Writer {
 
     async fn serve(&mut self, batch: Vec<Submission>) {
         let committed = self.commit(&batch).await;
-        let decisions = match self.publish(committed) {
+        let committed = self.publish(committed);
+        // No answer overtakes the anchoring of an earlier batch, on which it may rest.
+        self.await_anchoring().await;
+        let decisions = match committed.and_then(|it| self.require_running().map(|()| it)) {
             Ok(decisions) => decisions,
             Err(fault) => {
                 return batch.into_iter().for_each(|it| drop(it.answer.send(Err(fault.clone()))));
             }
         };
-        let mut answers: Vec<_> = batch.into_iter().map(|it| it.answer).zip(decisions).collect();
+        let mut answers: Answers = batch.into_iter().map(|it| it.answer).zip(decisions).collect();
         let needs_anchor = |it: &Recorded| it.event.change.needs_anchor();
-        let mut anchored = Ok(());
-        if answers.iter().flat_map(|(_, decisions)| decisions).flatten().any(needs_anchor) {
-            // A refusal waits too, since it may rest on an event that needs the anchor.
-            let is_free = |it: &Decision| it.as_ref().is_ok_and(|it| !needs_anchor(it));
-            let free = answers.extract_if(.., |(_, it)| !it.is_empty() && it.iter().all(is_free));
-            free.for_each(|(answer, decisions)| drop(answer.send(Ok(decisions))));
-            anchored = self.advance_anchor().await;
-            anchored = self.publish(anchored);
+        let mut recorded = answers.iter().flat_map(|(_, decisions)| decisions).flatten();
+        if !recorded.any(needs_anchor) || self.mooring.holds(&self.log.chain) {
+            return give(answers, &Ok(()));
         }
-        for (answer, decisions) in answers {
-            drop(answer.send(anchored.clone().map(|()| decisions)));
+        // A refusal waits too, since it may rest on an event that needs the anchor.
+        let is_free = |it: &Decision| it.as_ref().is_ok_and(|it| !needs_anchor(it));
+        let attempt = self.mooring.attempt(&self.log.chain, &self.keys);
+        let free = answers.extract_if(.., |(_, it)| !it.is_empty() && it.iter().all(is_free));
+        let free: Answers = free.collect();
+        self.anchoring.spawn(async move {
+            let attempt = attempt.await;
+            if attempt.as_ref().is_ok_and(Attempt::is_done) {
+                give(std::mem::take(&mut answers), &Ok(()));
+            }
+            (attempt, answers)
+        });
+        give(free, &Ok(()));
+    }
+
+    async fn await_anchoring(&mut self) {
+        if let Some(ended) = self.anchoring.join_next().await {
+            self.end_anchoring(ended).await;
         }
+    }
+
+    async fn end_anchoring(&mut self, ended: Result<Anchoring, JoinError>) {
+        let Ok((attempt, answers)) = ended else { return };
+        let anchored = self.conclude(attempt).await;
+        give(answers, &self.publish(anchored));
     }
 
     /// Shows readers the chain as it now is, or that the ledger has stopped.
@@ -114,8 +143,12 @@ impl Writer {
         result
     }
 
+    fn require_running(&self) -> Result<(), Fault> {
+        self.head.borrow().as_ref().map(drop).map_err(Fault::clone)
+    }
+
     async fn connection(&mut self) -> Result<PgConnection, Fault> {
-        self.head.borrow().as_ref().map_err(Fault::clone)?;
+        self.require_running()?;
         match self.connection.take() {
             Some(connection) => Ok(connection),
             None => store::connect_writer(&self.pool).await,
@@ -124,20 +157,25 @@ impl Writer {
 
     /// Brings the anchor up to the events that did not have to wait for it.
     async fn moor(&mut self) -> Result<(), Fault> {
+        self.await_anchoring().await;
         let mut connection = self.connection().await?;
         let checked = in_time(self.mooring.check(&mut self.log, &mut connection)).await;
         self.anchor_is_down = checked.is_err();
         checked?;
         self.connection = Some(connection);
-        self.advance_anchor().await
+        if self.mooring.holds(&self.log.chain) {
+            return Ok(());
+        }
+        self.conclude(self.mooring.attempt(&self.log.chain, &self.keys).await).await
     }
 
-    async fn advance_anchor(&mut self) -> Result<(), Fault> {
-        let mut connection = self.connection().await?;
-        let advanced =
-            in_time(self.mooring.advance(&mut self.log, &mut connection, &self.keys)).await;
-        self.anchor_is_down |= advanced.is_err();
-        advanced.map(|()| self.connection = Some(connection))
+    async fn conclude(&mut self, attempt: Result<Attempt, Fault>) -> Result<(), Fault> {
+        self.anchor_is_down |= attempt.is_err();
+        let (attempt, mut connection) = (attempt?, self.connection().await?);
+        let concluded = self.mooring.conclude(attempt, &mut self.log, &mut connection, &self.keys);
+        let concluded = in_time(concluded).await;
+        self.anchor_is_down |= concluded.is_err();
+        concluded.map(|()| self.connection = Some(connection))
     }
 
     async fn commit(&mut self, batch: &[Submission]) -> Result<Vec<Vec<Decision>>, Fault> {
@@ -246,6 +284,12 @@ impl Writer {
         let end = staged.after.size();
         let found = store::entries(&mut connection, end - 1..end).await?;
         Ok((connection, found.last() == staged.entries.last()))
+    }
+}
+
+fn give(answers: Answers, anchored: &Result<(), Fault>) {
+    for (caller, decisions) in answers {
+        drop(caller.send(anchored.clone().map(|()| decisions)));
     }
 }
 

@@ -20,7 +20,39 @@ pub struct HistoryTree {
     /// Never empty after the first leaf: a full bundle stays until the next one begins.
     newest: Vec<Hash>,
     /// The complete subtrees of each height, from the bundles' up.
-    upper: Arc<Vec<Vector<Hash>>>,
+    upper: Upper,
+}
+
+/// Only the bundles' roots are stored, since the rest follows from them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Vector<Hash>", into = "Vector<Hash>")]
+struct Upper(Arc<Vec<Vector<Hash>>>);
+
+impl Upper {
+    fn push(&mut self, level: usize, hash: Hash) {
+        let rows = Arc::make_mut(&mut self.0);
+        rows.resize_with(rows.len().max(level + 1), Vector::new);
+        let row = &mut rows[level];
+        let left = row.last().copied().filter(|_| row.len() % 2 == 1);
+        row.push_back(hash);
+        if let Some(left) = left {
+            self.push(level + 1, tree::node_hash(&left, &hash));
+        }
+    }
+}
+
+impl From<Vector<Hash>> for Upper {
+    fn from(roots: Vector<Hash>) -> Self {
+        let mut upper = Self::default();
+        roots.into_iter().for_each(|root| upper.push(0, root));
+        upper
+    }
+}
+
+impl From<Upper> for Vector<Hash> {
+    fn from(upper: Upper) -> Self {
+        upper.0.first().cloned().unwrap_or_default()
+    }
 }
 
 impl HistoryTree {
@@ -43,18 +75,7 @@ impl HistoryTree {
         self.frontier.push(leaf);
         self.newest.push(leaf);
         if self.newest.len() == WIDTH {
-            self.push_upper(0, tree::root(&self.newest));
-        }
-    }
-
-    fn push_upper(&mut self, level: usize, hash: Hash) {
-        let upper = Arc::make_mut(&mut self.upper);
-        upper.resize_with(upper.len().max(level + 1), Vector::new);
-        let row = &mut upper[level];
-        let left = row.last().copied().filter(|_| row.len() % 2 == 1);
-        row.push_back(hash);
-        if let Some(left) = left {
-            self.push_upper(level + 1, tree::node_hash(&left, &hash));
+            self.upper.push(0, tree::root(&self.newest));
         }
     }
 
@@ -72,7 +93,7 @@ impl HistoryTree {
     /// A subtree inside an older bundle needs that bundle's number and leaves.
     pub fn subtree(&self, subtree: Subtree, older: Option<(u64, &[Hash])>) -> Option<Hash> {
         if let Some(level) = subtree.height.checked_sub(BUNDLE_HEIGHT) {
-            return self.upper.get(level as usize)?.get(subtree.index as usize).copied();
+            return self.upper.0.get(level as usize)?.get(subtree.index as usize).copied();
         }
         let first = subtree.index << subtree.height;
         let (bundle, offset) = (first / WIDTH as u64, first as usize % WIDTH);

@@ -28,8 +28,9 @@ const LARGE_ANSWER_BYTES: usize = 1 << 20;
 const LARGE_ANSWERS_AT_ONCE: usize = 4;
 /// Attribution is percent-encoded UTF-8, so any name stays one header value.
 const ENCODED_IN_ATTRIBUTION: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b',').add(b'"');
-/// These decide where a request goes and where it ends, so a request may not set them.
-const FRAMING_HEADERS: [HeaderName; 5] = [
+/// These decide where a message goes and where it ends. A request may not set them, and they are
+/// not kept of an answer.
+static FRAMING_HEADERS: [HeaderName; 5] = [
     header::HOST,
     header::CONNECTION,
     header::CONTENT_LENGTH,
@@ -114,9 +115,9 @@ impl HttpUpstream {
         if let Some(who) = who {
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
             for (name, value) in [
-                ("x-countersign-proposal", &who.proposal),
-                ("x-countersign-requester", &who.requester),
-                ("x-countersign-client", &who.client),
+                (const { HeaderName::from_static("x-countersign-proposal") }, &who.proposal),
+                (const { HeaderName::from_static("x-countersign-requester") }, &who.requester),
+                (const { HeaderName::from_static("x-countersign-client") }, &who.client),
             ] {
                 let encoded = utf8_percent_encode(value, ENCODED_IN_ATTRIBUTION).to_string();
                 headers.insert(name, encoded.try_into()?);
@@ -130,11 +131,15 @@ impl HttpUpstream {
         Ok(builder.headers(headers).timeout(self.timeout).build()?)
     }
 
-    /// URL parsing resolves `..`, drops tabs and cuts at `#`. What it alters is not what was shown.
+    /// URL parsing resolves `..`, drops tabs and escapes `#`. What it alters is not what was shown.
     fn url(&self, target: &str) -> anyhow::Result<Url> {
         ensure!(target.starts_with('/'), "the path {target:?} does not start with /");
         let wanted = format!("{}{target}", self.base_url.path().trim_end_matches('/'));
-        let url = Url::parse(&format!("{}{wanted}", &self.base_url[..Position::BeforePath]))?;
+        let (path, query) =
+            wanted.split_once('?').map_or((&*wanted, None), |it| (it.0, Some(it.1)));
+        let mut url = self.base_url.clone();
+        url.set_path(path);
+        url.set_query(query);
         let parsed = &url[Position::BeforePath..Position::AfterQuery];
         ensure!(parsed == wanted, "the path {wanted:?} would be sent as {parsed:?}");
         Ok(url)
@@ -161,8 +166,10 @@ impl HttpUpstream {
         })?;
         let status = response.status().as_u16();
         let headers = (response.headers().iter())
-            .filter(|(name, _)| *name != header::SET_COOKIE)
-            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes())))
+            .filter(|(name, _)| *name != header::SET_COOKIE && !FRAMING_HEADERS.contains(name))
+            .map(|(name, value)| {
+                (name.as_str().to_owned(), String::from_utf8_lossy(value.as_bytes()))
+            })
             .map(|(name, value)| (redact(name), redact(value.into_owned())))
             .collect();
         let (body, problem) = read_text(response, bytes_max, turns).await;

@@ -21,8 +21,7 @@ pub use agents::{authenticate_agent, challenge};
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode},
-    middleware,
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use countersign_aggregates::Refusal;
@@ -31,18 +30,6 @@ pub use problem::Problem;
 pub use routes::Routes;
 
 use crate::gateway::Gateway;
-
-const SECURITY_HEADERS: [(&str, &str); 5] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
-         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    ),
-    ("x-content-type-options", "nosniff"),
-    ("referrer-policy", "same-origin"),
-    ("cross-origin-opener-policy", "same-origin"),
-    ("cache-control", "no-store"),
-];
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -61,11 +48,7 @@ pub fn routes() -> Routes {
 }
 
 pub fn router(gateway: Gateway) -> Router {
-    routes()
-        .into_router()
-        .fallback(not_found)
-        .layer(middleware::map_response(secure))
-        .with_state(gateway)
+    routes().into_router(not_found).with_state(gateway)
 }
 
 async fn ready(State(gateway): State<Gateway>) -> Result<Response, Problem> {
@@ -81,13 +64,4 @@ async fn not_found(request: Request) -> Response {
         true => Problem::from(Refusal::NotFound("route")).into_response(),
         false => page::PageError::from(Refusal::NotFound("page")).into_response(),
     }
-}
-
-/// A handler that sets one of these headers itself keeps its own.
-async fn secure(mut response: Response) -> Response {
-    response.headers_mut().reserve(SECURITY_HEADERS.len());
-    for (name, value) in SECURITY_HEADERS {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
-    }
-    response
 }

@@ -1,18 +1,37 @@
-//! A router that can be listed, and that turns agents' tokens away from every write by default.
+//! A router that can be listed, that sets the security headers, and that turns agents' tokens away
+//! from every write by default.
 
 use axum::{
     Router,
     extract::Request,
     handler::Handler,
-    http::{Method, header},
-    middleware::{self, Next},
-    response::Response,
+    http::{HeaderName, HeaderValue, Method, header},
+    response::{IntoResponse, Response},
     routing::{get, post},
 };
-use countersign_aggregates::{Hash, Refusal, ensure};
+use countersign_aggregates::{Hash, Refusal};
+use futures::{
+    FutureExt,
+    future::{Either, Map, Ready, ready},
+};
 
 use super::{Problem, agents::bearer};
 use crate::gateway::Gateway;
+
+pub const USUAL_CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+    frame-ancestors 'none'";
+
+static SECURITY_HEADERS: [(HeaderName, HeaderValue); 5] = [
+    (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(USUAL_CONTENT_POLICY)),
+    (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+    (header::REFERRER_POLICY, HeaderValue::from_static("same-origin")),
+    (
+        HeaderName::from_static("cross-origin-opener-policy"),
+        HeaderValue::from_static("same-origin"),
+    ),
+    (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+];
 
 #[derive(Default)]
 pub struct Routes {
@@ -22,11 +41,11 @@ pub struct Routes {
 
 impl Routes {
     pub fn get<T: 'static>(self, path: &'static str, handler: impl Handler<T, Gateway>) -> Self {
-        self.add(Method::GET, path, get(handler))
+        self.add(Method::GET, path, get(Secured { handler, tokens: Tokens::Allowed }))
     }
 
     pub fn post<T: 'static>(self, path: &'static str, handler: impl Handler<T, Gateway>) -> Self {
-        self.add(Method::POST, path, post(handler).route_layer(middleware::from_fn(refuse_tokens)))
+        self.add(Method::POST, path, post(Secured { handler, tokens: Tokens::Refused }))
     }
 
     pub fn post_for_agents<T: 'static>(
@@ -34,7 +53,7 @@ impl Routes {
         path: &'static str,
         handler: impl Handler<T, Gateway>,
     ) -> Self {
-        self.add(Method::POST, path, post(handler))
+        self.add(Method::POST, path, post(Secured { handler, tokens: Tokens::Allowed }))
     }
 
     /// A file that is compiled into the binary.
@@ -61,8 +80,8 @@ impl Routes {
         Self { router: self.router.merge(other.router), ..self }
     }
 
-    pub fn into_router(self) -> Router<Gateway> {
-        self.router
+    pub fn into_router<T: 'static>(self, not_found: impl Handler<T, Gateway>) -> Router<Gateway> {
+        self.router.fallback(Secured { handler: not_found, tokens: Tokens::Allowed })
     }
 
     fn add(
@@ -76,7 +95,37 @@ impl Routes {
     }
 }
 
-async fn refuse_tokens(request: Request, next: Next) -> Result<Response, Problem> {
-    ensure(bearer(request.headers()).is_none(), Refusal::SessionRequired)?;
-    Ok(next.run(request).await)
+#[derive(Clone, Copy, PartialEq)]
+enum Tokens {
+    Allowed,
+    Refused,
+}
+
+/// Not a layer, which would clone and box its way through every request.
+#[derive(Clone)]
+struct Secured<H> {
+    handler: H,
+    tokens: Tokens,
+}
+
+impl<T, H: Handler<T, Gateway>> Handler<T, Gateway> for Secured<H> {
+    type Future = Map<Either<H::Future, Ready<Response>>, fn(Response) -> Response>;
+
+    fn call(self, request: Request, gateway: Gateway) -> Self::Future {
+        let answer = if self.tokens == Tokens::Refused && bearer(request.headers()).is_some() {
+            Either::Right(ready(Problem::from(Refusal::SessionRequired).into_response()))
+        } else {
+            Either::Left(self.handler.call(request, gateway))
+        };
+        answer.map(with_security_headers)
+    }
+}
+
+/// A handler that sets one of these headers itself keeps its own.
+fn with_security_headers(mut response: Response) -> Response {
+    response.headers_mut().reserve(SECURITY_HEADERS.len());
+    for (name, value) in &SECURITY_HEADERS {
+        response.headers_mut().entry(name).or_insert(value.clone());
+    }
+    response
 }

@@ -68,7 +68,8 @@ impl Group {
         use GroupChange as C;
         let named = change.calls();
         let whole = matches!(change, C::Submitted | C::Abandoned { .. });
-        let distinct = named.iter().collect::<BTreeSet<_>>().len() == named.len();
+        let distinct =
+            named.len() < 2 || named.iter().collect::<BTreeSet<_>>().len() == named.len();
         if !distinct || (named.is_empty() && !whole) {
             return Err(Refusal::invalid("Choose at least one call, and name each once."));
         }

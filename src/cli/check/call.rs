@@ -1,6 +1,6 @@
 //! `countersign check --call`: what the file asks of one call, and which of its lines say so.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use anyhow::{Context, anyhow};
 use countersign_aggregates::{
@@ -44,7 +44,7 @@ pub fn explain(config: &Config, catalog: &Catalog, tool: &str, given: &Args) -> 
     let terms = &action.terms;
     let arguments = strict_json::parse(given.arguments.as_bytes())
         .map_err(|error| anyhow!("--arguments is not a JSON object: {error}"))?;
-    let arguments = action.checked(arguments).context("the call would be refused")?;
+    let arguments = action.checked(Cow::Owned(arguments)).context("the call would be refused")?;
     let scopes = given.scopes.as_ref().map_or(terms.scopes.clone(), |it| it.iter().collect());
     let caller = Caller {
         name: given.user.as_deref().unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! The four ways of testing a write before anyone reviews it.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use countersign_aggregates::{
     Refusal,
@@ -21,7 +21,8 @@ use crate::{
 
 /// A draft under way. Each method fills in its evidence, and returns what must not move.
 pub struct Drafting<'a> {
-    action: &'a Action,
+    catalog: &'a Catalog,
+    pub action: &'a Action,
     request: &'a RequestRecord,
     pub record: DraftRecord,
     pub guard: Option<(String, String)>,
@@ -51,7 +52,7 @@ pub fn helper_call(
         }
         None => taken_by(&helper, arguments),
     };
-    let checked = helper.checked(given)?;
+    let checked = helper.checked(Cow::Owned(given))?;
     helper.terms.permit(&checked)?;
     Ok(Some((helper, checked)))
 }
@@ -59,7 +60,7 @@ pub fn helper_call(
 /// A write's arguments for its preview or status tool: all of them, if the tool accepts that.
 pub fn arguments_for(tool: &Action, arguments: &Value) -> Map<String, Value> {
     let all = arguments.as_object().cloned().unwrap_or_default();
-    if tool.checked(all.clone()).is_ok() { all } else { taken_by(tool, arguments) }
+    if tool.checked(Cow::Borrowed(&all)).is_ok() { all } else { taken_by(tool, arguments) }
 }
 
 fn taken_by(action: &Action, arguments: &Value) -> Map<String, Value> {
@@ -70,18 +71,18 @@ fn taken_by(action: &Action, arguments: &Value) -> Map<String, Value> {
 }
 
 impl<'a> Drafting<'a> {
-    pub fn new(action: &'a Action, request: &'a RequestRecord) -> Self {
+    pub fn new(catalog: &'a Catalog, action: &'a Action, request: &'a RequestRecord) -> Self {
         let record = DraftRecord::empty(match &action.terms.draft {
             None => Method::Contract,
             Some(DraftMethod::Preview { .. }) => Method::Preview,
             Some(DraftMethod::DryRun(_)) => Method::DryRun,
             Some(DraftMethod::ReadBefore(_)) => Method::ReadBefore,
         });
-        Self { action, request, record, guard: None }
+        Self { catalog, action, request, record, guard: None }
     }
 
-    pub async fn run(&mut self, catalog: &Catalog) -> Result<Stable, Refusal> {
-        let action = self.action;
+    pub async fn run(&mut self) -> Result<Stable, Refusal> {
+        let (catalog, action) = (self.catalog, self.action);
         Ok(match (&action.terms.draft, helper_call(catalog, action, &self.request.arguments)?) {
             (Some(DraftMethod::DryRun(dry_run)), _) => self.dry_run(dry_run).await,
             (Some(DraftMethod::Preview { version_argument, .. }), Some((tool, arguments))) => {
@@ -176,7 +177,8 @@ impl<'a> Drafting<'a> {
     async fn dry_run(&mut self, dry_run: &DryRun) -> Stable {
         let mut arguments = self.request.arguments.as_object().cloned().unwrap_or_default();
         arguments.extend(dry_run.arguments.clone());
-        let arguments = self.action.checked(arguments).map_err(|refusal| refusal.to_string())?;
+        let arguments =
+            self.action.checked(Cow::Owned(arguments)).map_err(|refusal| refusal.to_string())?;
         let answer =
             Self::ask(self.action, &arguments, self.action.kind.follows_contract()).await?;
         Ok(less(self.keep_success(answer)?.value(), &dry_run.volatile))

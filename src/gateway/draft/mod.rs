@@ -14,7 +14,7 @@ pub use methods::{arguments_for, helper_call};
 
 use super::{
     Action, Catalog, Gateway,
-    records::{DraftRecord, Method, RequestRecord},
+    records::{DraftRecord, Method, RequestRecord, SortedKeys},
 };
 use crate::ledger::{Entry, Error, Fault, store::Lock};
 
@@ -45,9 +45,10 @@ impl Gateway {
         request: &RequestRecord,
         call: Id,
     ) -> Result<Drafted, Error> {
+        let drafting = Drafting::new(catalog, action, request);
         match self.is_proven(action) {
-            true => self.run_draft(catalog, action, request, call).await,
-            false => Box::pin(self.run_first_draft(catalog, action, request, call)).await,
+            true => self.run_draft(drafting, call).await,
+            false => Box::pin(self.run_first_draft(drafting, call)).await,
         }
     }
 
@@ -55,19 +56,14 @@ impl Gateway {
         action.terms.draft.is_some() || self.proven.lock().contains(&action.definition)
     }
 
-    async fn run_first_draft(
-        &self,
-        catalog: &Catalog,
-        action: &Action,
-        request: &RequestRecord,
-        call: Id,
-    ) -> Result<Drafted, Error> {
+    async fn run_first_draft(&self, drafting: Drafting<'_>, call: Id) -> Result<Drafted, Error> {
+        let action = drafting.action;
         // An endpoint that does not know the flag applies the write, so it gets only one request,
         // from any replica, before we have seen its answer.
         let turn = self.proving.lock(action.upstream.clone()).await;
         if self.is_proven(action) {
             drop(turn);
-            return self.run_draft(catalog, action, request, call).await;
+            return self.run_draft(drafting, call).await;
         }
         let mut everywhere = self.ledger.pool().acquire().await?.detach();
         // If this process freezes, Postgres ends the transaction and other replicas go on.
@@ -78,24 +74,17 @@ impl Gateway {
         let lock = sqlx::query(lock).bind(held_for.to_string()).bind(&action.upstream);
         lock.bind(Lock::FirstDraft as i32).execute(&mut everywhere).await?;
         self.ledger.sync().await?.state.control.require_running(&action.upstream, None)?;
-        let drafted = self.run_draft(catalog, action, request, call).await?;
+        let drafted = self.run_draft(drafting, call).await?;
         if drafted.fingerprint.is_some() {
             self.proven.lock().insert(action.definition);
         }
         Ok(drafted)
     }
 
-    async fn run_draft(
-        &self,
-        catalog: &Catalog,
-        action: &Action,
-        request: &RequestRecord,
-        call: Id,
-    ) -> Result<Drafted, Error> {
+    async fn run_draft(&self, mut drafting: Drafting<'_>, call: Id) -> Result<Drafted, Error> {
         let began = Instant::now();
-        let mut drafting = Drafting::new(action, request);
-        let stable = drafting.run(catalog).await?;
-        let Drafting { mut record, guard, .. } = drafting;
+        let stable = drafting.run().await?;
+        let Drafting { action, mut record, guard, .. } = drafting;
         record.took_ms = began.elapsed().as_millis() as u64;
         let drafted = self.conclude(record, stable, guard);
         if drafted.record.may_have_written {
@@ -110,10 +99,8 @@ impl Gateway {
         stable: Stable,
         guard: Option<(String, String)>,
     ) -> Drafted {
-        let fingerprint = stable.map(|mut stable| {
-            stable.sort_all_objects();
-            self.ledger.keys().keyed_hash("draft", &stable)
-        });
+        let keys = self.ledger.keys();
+        let fingerprint = stable.map(|stable| keys.keyed_hash("draft", &SortedKeys(&stable)));
         record.problem = fingerprint.as_ref().err().cloned();
         Drafted { record, fingerprint: fingerprint.ok(), guard }
     }

@@ -4,6 +4,8 @@ mod changes;
 mod published;
 mod relay;
 
+use std::borrow::Cow;
+
 use countersign_aggregates::{Actor, Read, Refusal, ensure, policy::Policy, scopes::Scopes};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -76,7 +78,7 @@ impl Gateway {
     ) -> Result<ReadRecord, Error> {
         ensure(action.is_read(), Refusal::WrongMode)?;
         action.require_callable()?;
-        record.arguments = action.checked(arguments)?;
+        record.arguments = action.checked(Cow::Owned(arguments))?;
         action.terms.permit(&record.arguments)?;
         if let Kind::Call { doc, .. } = &action.kind {
             record.docs.push(doc.clone());

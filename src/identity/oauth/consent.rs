@@ -121,8 +121,8 @@ impl AuthorizationServer<'_> {
         asked: &str,
     ) -> Result<Scopes, Refusal> {
         let (person, known) = (state.accounts.signed_in(actor)?, self.known_scopes());
-        let mut all = self.config.admin.agent_scopes(&common_scopes(&known, &person.scopes));
-        all.0.retain(|scope| !scope.ends_with(":*"));
+        let all = self.config.admin.agent_scopes(&common_scopes(&known, &person.scopes));
+        let all: Scopes = all.iter().filter(|scope| !scope.ends_with(":*")).collect();
         // Clients also ask for the likes of `openid` and `offline_access`, which mean nothing here.
         let is_ours =
             |it: &&str| it.starts_with("read:") || it.starts_with("write:") || known.grants(it);
@@ -132,7 +132,7 @@ impl AuthorizationServer<'_> {
         }
         let agent = Agent { person: person.id, client: client.id };
         let held = state.accounts.tokens(self.identity.ledger.now()).filter(|it| it.agent == agent);
-        wanted.0.extend(held.flat_map(|token| token.scopes.0.clone()));
+        wanted.extend(held.flat_map(|token| token.scopes.iter()));
         Ok(common_scopes(&all, &wanted))
     }
 
@@ -142,10 +142,10 @@ impl AuthorizationServer<'_> {
         let projects = self.config.projects.iter().map(|it| (&it.repository, &it.tool_rules));
         let mut known = Scopes::one(&format!("write:{GENERAL}"));
         for (upstream, rules) in backends.chain(projects) {
-            known.0.insert(format!("read:{upstream}"));
+            known.extend([format!("read:{upstream}")]);
             for rule in rules {
-                known.0.extend(rule.class.iter().map(|class| format!("write:{class}")));
-                known.0.extend(rule.required_scopes.iter().cloned());
+                known.extend(rule.class.iter().map(|class| format!("write:{class}")));
+                known.extend(&rule.required_scopes);
             }
         }
         known

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use countersign_aggregates::Hash;
+use countersign_aggregates::{Hash, compact_json};
 use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -12,7 +12,7 @@ use super::{
     params::{DRAFT, Param},
     path::{self, RESERVED},
     shape, shortened,
-    template::{Arguments, Field, Piece, Template, written_out},
+    template::{Arguments, Field, Filled, Piece, Template, written_out},
 };
 use crate::{config::draft_flag::DraftFlag, upstreams::exchange::HttpRequest};
 
@@ -171,26 +171,26 @@ impl Action {
     /// The content type and the text.
     fn body(&self, arguments: &Arguments) -> Result<Option<(&str, String)>, String> {
         let Some(body) = &self.body else { return Ok(None) };
-        let Some(value) = body.template.fill(arguments) else { return Ok(None) };
-        let text = match &*value {
-            Value::String(text) => text.clone(),
-            Value::Object(fields) if body.is_form => form(fields)?,
-            _ if body.is_form => return Err("the body is a form, so it must be an object".into()),
-            json => serde_json::to_string(json).map_err(|error| error.to_string())?,
+        let Some(filled) = body.template.filled(arguments) else { return Ok(None) };
+        let string = if let Filled::Value(value) = &filled { value.as_str() } else { None };
+        let text = match string {
+            Some(text) => text.to_owned(),
+            None if body.is_form => form(&serde_json::json!(filled))?,
+            None => String::from_utf8(compact_json(&filled)).map_err(|error| error.to_string())?,
         };
         if let Some(flag) = self.flag.as_ref().filter(|_| body.is_form) {
             flag::check_form(flag, &text)?;
         }
-        let usual_type = if value.is_string() { "text/plain" } else { "application/json" };
+        let usual_type = if string.is_some() { "text/plain" } else { "application/json" };
         Ok(Some((body.content_type.as_deref().unwrap_or(usual_type), text)))
     }
 }
 
-fn form(fields: &Map<String, Value>) -> Result<String, String> {
+fn form(value: &Value) -> Result<String, String> {
     // A long key before each item of a long list would multiply the two.
     const FORM_BYTES_MAX: usize = 16 << 20;
     let mut text = String::new();
-    for (key, value) in fields {
+    for (key, value) in value.as_object().ok_or("the body is a form, so it must be an object")? {
         push_pairs(&mut text, key, value, FORM_BYTES_MAX)?;
     }
     text.pop();

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::{
@@ -62,7 +62,6 @@ pub fn written_out(value: &Value) -> Cow<'_, str> {
 impl Template {
     /// Nothing, if the value rests on a parameter that was not given.
     pub fn fill<'a>(&'a self, arguments: &'a Arguments) -> Option<Cow<'a, Value>> {
-        let owned = |template: &Self| template.fill(arguments).map(Cow::into_owned);
         let built = match self {
             Self::Fixed(value) => return Some(Cow::Borrowed(value)),
             Self::Param(name) => return arguments.get(name).map(Cow::Borrowed),
@@ -73,13 +72,18 @@ impl Template {
                 });
                 Value::String(texts.collect::<Option<_>>()?)
             }
-            Self::List(items) => items.iter().filter_map(owned).collect(),
-            Self::Object(fields) => fields
-                .iter()
-                .filter_map(|field| Some((field.key.clone(), owned(&field.value)?)))
-                .collect(),
+            Self::List(_) | Self::Object(_) => serde_json::json!(self.filled(arguments)),
         };
         Some(Cow::Owned(built))
+    }
+
+    /// As [`Self::fill`], for writing out with no copy of the parameters.
+    pub fn filled<'a>(&'a self, arguments: &'a Arguments) -> Option<Filled<'a>> {
+        Some(match self {
+            Self::List(items) => Filled::List(items, arguments),
+            Self::Object(fields) => Filled::Object(fields, arguments),
+            single => Filled::Value(single.fill(arguments)?),
+        })
     }
 
     /// Whether this is the draft flag and nothing else.
@@ -88,6 +92,26 @@ impl Template {
             Self::Param(name) => name == DRAFT,
             Self::Text(pieces) => matches!(&pieces[..], [Piece::Param(name)] if name == DRAFT),
             _ => false,
+        }
+    }
+}
+
+pub enum Filled<'a> {
+    Value(Cow<'a, Value>),
+    List(&'a [Template], &'a Arguments<'a>),
+    Object(&'a [Field], &'a Arguments<'a>),
+}
+
+impl Serialize for Filled<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Value(value) => value.serialize(serializer),
+            Self::List(items, arguments) => {
+                serializer.collect_seq(items.iter().filter_map(|item| item.filled(arguments)))
+            }
+            Self::Object(fields, arguments) => serializer.collect_map(
+                fields.iter().filter_map(|it| Some((&it.key, it.value.filled(arguments)?))),
+            ),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use axum::{Json, extract::State};
 use countersign_aggregates::{
-    Hash, Refusal, ensure,
-    group::{Call, Finding, Group},
+    Hash, Id, Refusal, ensure,
+    group::{Call, Finding, Group, ReturnCause, Status},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
@@ -73,7 +73,7 @@ pub async fn decide(
     Person(actor): Person,
     PathId(id): PathId,
     JsonBody(given): JsonBody<SingleDecision>,
-) -> Answer {
+) -> Result<Json<Standing>, Problem> {
     let SingleDecision { decision, reason, digest, outcome, typed, send_now } = given;
     let calls = vec![Chosen { id, digest, typed }];
     let group =
@@ -97,17 +97,28 @@ pub async fn decide_group(
     Ok(Json(json!({"id": id, "status": status, "calls": calls})))
 }
 
-fn standing(gateway: &Gateway, group: &Group, call: &Call) -> Value {
+#[derive(Serialize)]
+pub struct Standing {
+    id: Id,
+    status: Status,
+    applied: &'static str,
+    digest: Hash,
+    votes: usize,
+    changed: bool,
+    returned: Option<ReturnCause>,
+}
+
+fn standing(gateway: &Gateway, group: &Group, call: &Call) -> Standing {
     let status = group.status_at(call, gateway.ledger.now());
-    json!({
-        "id": call.id(),
-        "status": status,
-        "applied": status.applied(),
-        "digest": call.digest(),
-        "votes": call.votes.len(),
-        "changed": call.changed,
-        "returned": call.returned,
-    })
+    Standing {
+        id: call.id(),
+        status,
+        applied: status.applied(),
+        digest: call.digest(),
+        votes: call.votes.len(),
+        changed: call.changed,
+        returned: call.returned,
+    }
 }
 
 pub async fn draft_again(

@@ -16,8 +16,8 @@ use crate::{
     gateway::Gateway,
     identity::oauth::{Authorization, AuthorizationRequest, Consent, Failure, ReturnAddress},
     web::{
-        SECURITY_HEADERS,
         page::{Frame, InQuery, PageResult, Posted, Visitor, render},
+        routes::USUAL_CONTENT_POLICY,
         visible::show,
     },
 };
@@ -81,8 +81,7 @@ impl ConsentPage<'_> {
     /// Browsers apply `form-action` to every redirect after a form, and the client's callback may
     /// lead on to anywhere. So this page has the usual policy without that directive.
     fn respond(&self, status: StatusCode) -> PageResult {
-        let usual = SECURITY_HEADERS.iter().filter(|(name, _)| *name == CONTENT_SECURITY_POLICY);
-        let directives = usual.flat_map(|(_, policy)| policy.split("; "));
+        let directives = USUAL_CONTENT_POLICY.split("; ");
         let kept: Vec<_> = directives.filter(|it| !it.starts_with("form-action")).collect();
         Ok((status, [(CONTENT_SECURITY_POLICY, kept.join("; "))], render(self)?).into_response())
     }

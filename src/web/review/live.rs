@@ -35,8 +35,8 @@ static STREAMS: LazyLock<Locks<Option<Id>>> = LazyLock::new(Locks::default);
 
 /// What needs one person, from live state.
 pub struct Attention {
-    /// The groups that wait for their vote. With each, the index of the event since which one of
-    /// its calls has had no vote, if there is such a call.
+    /// The groups that wait for their vote, by id. With each, the index of the event since which
+    /// one of its calls has had no vote, if there is such a call.
     pub waiting: Vec<(Id, Option<u64>)>,
     /// The groups and calls that they could investigate.
     pub unknown: Vec<(Id, Id)>,

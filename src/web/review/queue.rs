@@ -208,16 +208,21 @@ impl QueuePage {
 async fn page(gateway: &Gateway, visitor: Visitor, query: Query) -> Result<QueuePage, Error> {
     let (viewer, view) = (visitor.actor, query.view());
     let attention = Attention::of(gateway, &gateway.ledger.sync().await?.state, viewer)?;
-    let mut listed = match view {
-        View::Investigate => Rows::default(),
-        _ => full_page(gateway, viewer, &query).await?,
-    };
-    let (mut recent, mut expanded) = (Vec::new(), Vec::new());
-    match view {
-        View::Waiting if query.cursor.is_none() => {
-            recent = rows(gateway, viewer, &query.filter(false, PAGE_DEFAULT)).await?.rows;
-            recent.retain(|row| attention.waiting.iter().all(|(id, _)| *id != row.group.id));
+    let listed = async {
+        match view {
+            View::Investigate => Ok(Rows::default()),
+            _ => full_page(gateway, viewer, &query).await,
         }
+    };
+    let recent = async {
+        match view == View::Waiting && query.cursor.is_none() {
+            true => Ok(rows(gateway, viewer, &query.filter(false, PAGE_DEFAULT)).await?.rows),
+            false => Ok(Vec::new()),
+        }
+    };
+    let ((mut listed, mut recent), mut expanded) = (tokio::try_join!(listed, recent)?, Vec::new());
+    recent.retain(|row| attention.waiting.binary_search_by_key(&row.group.id, |it| it.0).is_err());
+    match view {
         View::Expanded => {
             let taken = listed.rows.extract_if(.., |row| row.expands());
             expanded.extend(taken.map(|row| (row.group.id, row.call.id())));
