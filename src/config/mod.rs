@@ -26,7 +26,7 @@ use serde::Deserialize;
 pub use template::{Template, expand_all};
 pub use upstreams::{Api, Backend, Project, Queries};
 use url::Url;
-pub use validate::{TIMEOUT_MAX, line_of};
+pub use validate::{TIMEOUT_MAX, check_rule, line_of};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -34,6 +34,7 @@ impl Config {
             upstreams: Default::default(),
             subjects: Default::default(),
             page: Vec::new(),
+            page_rules: Default::default(),
         };
         // Headers and env count as written, so that rotating a variable's value voids nothing.
         for backend in &self.backends {

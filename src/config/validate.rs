@@ -18,6 +18,7 @@ pub const TIMEOUT_MAX: Period = Period::minutes(10);
 
 /// A path of keys and list positions joined by `/`, and what is wrong there.
 type Check = Result<(), (String, String)>;
+type Groups = BTreeMap<String, Vec<String>>;
 
 fn require(holds: bool, at: impl Into<String>, message: impl Into<String>) -> Check {
     if holds { Ok(()) } else { Err((at.into(), message.into())) }
@@ -70,7 +71,7 @@ fn check(config: &Config) -> Check {
         let at = format!("backends/{position}");
         require(ids.insert(&backend.id), &at, format!("the id `{}` is taken", backend.id))?;
         check_backend(backend, &at)?;
-        check_rules(config, &backend.tool_rules, &at)?;
+        check_rules(&approvals.groups, &backend.tool_rules, &at)?;
     }
     let mut databases = BTreeSet::new();
     for (position, project) in config.projects.iter().enumerate() {
@@ -82,7 +83,7 @@ fn check(config: &Config) -> Check {
             require(databases.insert(name), format!("{at}/databases/{name}"), message)?;
         }
         check_project(project, &at)?;
-        check_rules(config, &project.tool_rules, &at)?;
+        check_rules(&approvals.groups, &project.tool_rules, &at)?;
     }
     Ok(())
 }
@@ -143,7 +144,12 @@ fn check_project(project: &Project, at: &str) -> Check {
     check_classes(&project.classes, at)
 }
 
-fn check_rules(config: &Config, rules: &[ToolRule], at: &str) -> Check {
+/// What is wrong with a rule from elsewhere than the file, given the file's groups of reviewers.
+pub fn check_rule(groups: &Groups, rule: &ToolRule) -> Result<(), String> {
+    check_rules(groups, std::slice::from_ref(rule), "").map_err(|(_, message)| message)
+}
+
+fn check_rules(groups: &Groups, rules: &[ToolRule], at: &str) -> Check {
     for (position, rule) in rules.iter().enumerate() {
         let at = format!("{at}/tool_rules/{position}");
         let both = rule.effect == Some(Effect::Read) && rule.makes_a_write();
@@ -156,7 +162,7 @@ fn check_rules(config: &Config, rules: &[ToolRule], at: &str) -> Check {
         check_scopes(&rule.required_scopes.iter().collect(), &format!("{at}/required_scopes"))?;
         check_resources(&rule.resource_rules, &format!("{at}/resource_rules"))?;
         for group in rule.groups() {
-            let members = config.admin.approvals.groups.get(group);
+            let members = groups.get(group);
             let message = format!("admin.approvals.groups has no members for `{group}`");
             require(members.is_some_and(|it| !it.is_empty()), format!("{at}/approval"), message)?;
         }

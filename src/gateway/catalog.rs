@@ -29,7 +29,7 @@ pub struct Catalog {
     control_version: u32,
 }
 
-type Offered = BTreeMap<String, Kind>;
+pub type Offered = BTreeMap<String, Kind>;
 
 impl Upstream {
     /// Its actions by name, once it has been heard from.
@@ -88,7 +88,7 @@ impl Gateway {
         if let Some(catalog) = self.built_catalog(state) {
             return Ok(catalog);
         }
-        let policy = super::generation::active_policy(&self.ledger, state).await?;
+        let policy = self.ledger.active_policy(state).await?;
         let policy = policy.ok_or_else(|| Fault::unavailable("no generation has been applied"))?;
         let catalog = Arc::new(Catalog::build(policy, &self.file, &state.control, &self.upstreams));
         self.catalog.store(Some(catalog.clone()));
@@ -132,7 +132,7 @@ impl Catalog {
         control: &Control,
         upstreams: &BTreeMap<String, Upstream>,
     ) -> Self {
-        let file = Policy { page: policy.page.clone(), ..file.clone() };
+        let file = file.with_page_of(&policy);
         let (mut actions, mut problems) = (BTreeMap::<_, BTreeMap<_, _>>::new(), BTreeMap::new());
         for (id, upstream) in upstreams {
             let Some(offered) = upstream.offered() else { continue };
@@ -183,8 +183,8 @@ impl Catalog {
 
     pub fn idle_rules(&self) -> impl Iterator<Item = String> {
         self.actions.iter().flat_map(|(upstream, actions)| {
-            let rules =
-                self.policy.upstreams.get(upstream).into_iter().flat_map(|it| &it.tool_rules);
+            let in_file = self.policy.upstreams.get(upstream).map(|it| &it.tool_rules);
+            let rules = in_file.into_iter().chain(self.policy.page_rules.get(upstream)).flatten();
             let names = || actions.keys().chain(self.problems.keys().map(|(_, name)| name));
             let idle =
                 rules.filter(move |rule| !names().any(|name| rule.pattern.matches_name(name)));
@@ -233,6 +233,11 @@ impl Builder<'_> {
             None => Default::default(),
         };
         require_a_draft(&terms, kind)?;
+        let mut on_page =
+            self.policy.page_rules_for(self.upstream, name).flat_map(|it| &it.approval);
+        if kind.follows_contract() && on_page.any(|it| it.draft_method() != Ok(None)) {
+            return Err("only the operator's file can replace its draft contract".into());
+        }
         let described = Hash::of_json("countersign/1 described", &described);
         let definition = terms.definition(described);
         let ours = self.file.terms(self.upstream, name, kind.claim());

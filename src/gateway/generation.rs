@@ -28,13 +28,6 @@ pub fn fingerprint(ledger: &Ledger, file: &Policy) -> Hash {
     ledger.keys().keyed_hash("file", file)
 }
 
-pub async fn active_policy(ledger: &Ledger, state: &State) -> Result<Option<Policy>, Fault> {
-    match state.control.policy {
-        Some(policy) => ledger.live_content(policy).await.map(Some),
-        None => Ok(None),
-    }
-}
-
 /// The entry that makes `policy` the generation after this state's.
 pub fn next(
     ledger: &Ledger,
@@ -67,8 +60,7 @@ async fn apply(ledger: &Ledger, file: &Policy, reinstate: bool) -> Result<Applie
         if state.control.files.contains(&hash) && !reinstate {
             return Ok(Applied::Superseded);
         }
-        let page = active_policy(ledger, state).await?.map(|it| it.page).unwrap_or_default();
-        let policy = Policy { page, ..file.clone() };
+        let policy = file.with_page_of(ledger.active_policy(state).await?.as_ref().unwrap_or(file));
         match ledger
             .record(next(ledger, state, &policy, Actor::Operator, Source::File(hash))?)
             .await

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use countersign_aggregates::{ContentRef, Event, Hash, Id, compact_json};
+use countersign_aggregates::{ContentRef, Event, Hash, Id, State, compact_json, policy::Policy};
 use quick_cache::{Weighter, sync::Cache};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::PgExecutor;
@@ -193,6 +193,13 @@ impl Ledger {
             }
         };
         parse_contents(wanted.index, &contents)
+    }
+
+    pub async fn active_policy(&self, state: &State) -> Result<Option<Policy>, Fault> {
+        match state.control.policy {
+            Some(policy) => self.live_content(policy).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// As [`Self::seal`], for contents that [`Self::live_content`] will soon be asked for.

@@ -5,6 +5,7 @@
 
 mod condition;
 mod modes;
+mod page;
 mod require;
 mod resource;
 mod rules;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 
 pub use condition::Condition;
 pub use modes::{GENERAL, HIGH_IMPACT, ModeSetting, Selector};
+pub use page::PageRules;
 pub use require::Caller;
 pub use resource::{Pattern, Pointer, ResourceRule};
 pub use rules::{
@@ -44,8 +46,10 @@ pub struct Policy {
     pub upstreams: BTreeMap<String, UpstreamPolicy>,
     /// The subject of each name above. Only a holder of the ledger's keys can work these out.
     pub subjects: BTreeMap<String, Id>,
-    /// What the policy page set. It carries over when the file changes.
+    /// The modes that the policy page set. They and its rules carry over when the file changes.
     pub page: Vec<ModeSetting>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub page_rules: PageRules,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,7 +94,8 @@ impl Policy {
 
     /// Every person whom it names.
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        let rules = self.upstreams.values().flat_map(|upstream| &upstream.tool_rules);
+        let in_file = self.upstreams.values().flat_map(|upstream| &upstream.tool_rules);
+        let rules = in_file.chain(self.page_rules.values().flatten());
         let grants =
             rules.flat_map(|rule| &rule.approval).flat_map(|it| it.approvers.iter().flatten());
         let governors = self.governance.iter().flat_map(|governance| &governance.subjects);

@@ -105,11 +105,4 @@ impl Policy {
     fn page_mode(&self, selector: &Selector) -> Option<Mode> {
         self.page.iter().find(|setting| setting.selector == *selector).map(|setting| setting.mode)
     }
-
-    /// Whether `page` differs from the present settings only by turning things off.
-    pub fn is_only_disabled_by(&self, page: &[ModeSetting]) -> bool {
-        let kept = |old: &ModeSetting| page.iter().any(|new| new.selector == old.selector);
-        self.page.iter().all(kept)
-            && page.iter().all(|new| new.mode == Mode::Off || self.page.contains(new))
-    }
 }

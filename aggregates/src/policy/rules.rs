@@ -111,6 +111,10 @@ pub struct ReadBefore {
 }
 
 impl ToolRule {
+    pub(super) fn says_read(&self) -> bool {
+        self.effect == Some(Effect::Read)
+    }
+
     pub fn makes_a_write(&self) -> bool {
         self.effect == Some(Effect::Write)
             || self.approval.is_some()

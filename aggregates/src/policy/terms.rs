@@ -91,20 +91,25 @@ impl Policy {
         let upstream = upstream.ok_or("it is not published")?;
         let claim = claim.filter(|_| upstream.trusted);
         let matching = upstream.tool_rules.iter().filter(|rule| rule.pattern.matches_name(action));
-        let rules: Vec<_> = matching.cloned().collect();
+        let mut rules: Vec<_> = matching.cloned().collect();
+        let reads_by_file = !rules.iter().any(ToolRule::makes_a_write)
+            && (claim == Some(Claim::ReadOnly) || rules.iter().any(ToolRule::says_read));
+        rules.extend(self.page_rules_for(upstream_id, action).cloned());
         let approvals = || rules.iter().flat_map(|rule| &rule.approval);
-        let reads = !rules.iter().any(ToolRule::makes_a_write)
-            && (claim == Some(Claim::ReadOnly)
-                || rules.iter().any(|rule| rule.effect == Some(Effect::Read)));
 
         let mut classes: BTreeSet<_> = rules.iter().filter_map(|rule| rule.class.clone()).collect();
-        classes.extend((classes.is_empty() && !reads).then(|| GENERAL.to_owned()));
+        classes.extend(classes.is_empty().then(|| GENERAL.to_owned()));
         let subject =
             Subject { upstream_id, upstream, action, rules: &rules, classes: &classes, claim };
-        let (mode, floor) =
-            if reads { self.mode_of_read(&subject) } else { self.mode_of(&subject) };
+        let as_write = self.mode_of(&subject);
+        // A read needs nobody's word, so the page makes one only where it could set `open`.
+        let reads = !rules.iter().any(ToolRule::makes_a_write)
+            && (reads_by_file || as_write.1 == Mode::Open && rules.iter().any(ToolRule::says_read));
+        let (mode, floor) = if reads { self.mode_of_read(&subject) } else { as_write };
+        classes.retain(|_| !reads);
         let by_kind = classes.iter().map(|class| format!("write:{class}"));
-        let by_kind = by_kind.chain(reads.then(|| format!("read:{upstream_id}")));
+        let by_kind =
+            by_kind.chain((reads || reads_by_file).then(|| format!("read:{upstream_id}")));
         let by_rule = rules.iter().flat_map(|rule| rule.required_scopes.clone());
 
         let methods: Vec<_> = approvals().map(Approval::draft_method).collect::<Result<_, _>>()?;
@@ -157,6 +162,13 @@ impl Policy {
 impl Terms {
     pub fn approvals(&self) -> impl Iterator<Item = &Approval> {
         self.rules.iter().flat_map(|rule| &rule.approval)
+    }
+
+    /// Whether the page calls it a read, and only the floor keeps it a write.
+    pub fn is_read_below_floor(&self) -> bool {
+        self.effect == Effect::Write
+            && self.rules.iter().any(ToolRule::says_read)
+            && !self.rules.iter().any(ToolRule::makes_a_write)
     }
 
     /// The first matching rule's value for a key.

@@ -7,7 +7,7 @@ use countersign_aggregates::{
     Change, Event, Hash, Id,
     control::{ControlChange, OWN_UPSTREAM, Settings, Source},
     group::{GroupChange, Proposal},
-    policy::{ModeSetting, Policy},
+    policy::Policy,
 };
 use serde_json::json;
 
@@ -81,16 +81,19 @@ impl PolicyCheck {
         // A receipt may skip generations.
         let old = self.scales.as_ref().filter(|_| number.checked_sub(1) == Some(self.generation));
         let Some(Scales { policy: old, .. }) = old else { return Ok(()) };
+        let same_page = |as_in: &Policy| new.page == as_in.page && new.has_rules_of(as_in);
         if let Source::File(_) = source {
-            return require(new.page == old.page, "a file changes what the policy page set");
+            return require(same_page(old), "a file changes what the policy page set");
         }
-        let with_page = |page: &[ModeSetting]| json!(Policy { page: page.into(), ..old.clone() });
-        require(json!(new) == with_page(&new.page), "it changes what only the file may change")?;
-        let as_said = source != Source::Disabling || old.is_only_disabled_by(&new.page);
+        let mut rules = new.page_rules.values().flatten();
+        let keeps_file = json!(new) == json!(old.with_page_of(new))
+            && rules.all(|rule| rule.key_only_for_the_file().is_none());
+        require(keeps_file, "it changes what only the file may change")?;
+        let as_said = source != Source::Disabling || old.is_only_disabled_by(new);
         require(as_said, "it does more than turn things off")?;
         self.require_asked(source, |change| {
-            matches!(change, PolicyChange::SetModes { generation, settings }
-                if *generation == self.generation && *settings == new.page)
+            matches!(change, PolicyChange::SetModes(page) if page.generation == self.generation
+                && page.applied_to(old).is_ok_and(|asked| same_page(&asked)))
         })
     }
 

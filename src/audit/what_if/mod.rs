@@ -135,16 +135,16 @@ pub fn over_log(
     candidate: impl FnOnce(&dyn Fn(&str) -> Id) -> anyhow::Result<Policy>,
     mut each: impl FnMut(Difference) -> Result<()>,
 ) -> anyhow::Result<Tally> {
-    let mut page = Vec::new();
+    let mut newest = None;
     let Followed { names, .. } = follow(log, Moment::END, &|_| false, |step| {
         if let Change::Control(ControlChange::GenerationStarted { .. }) = step.event.change {
-            step.content.parse::<Policy>(step.event)?.into_iter().for_each(|it| page = it.page);
+            newest = step.content.parse::<Policy>(step.event)?.or(newest.take());
         }
         Ok(())
     })?;
     let stranger = |name: &str| Id::from_bytes(Hash::of(&[name.as_bytes()]).0.as_chunks().0[0]);
     let policy = candidate(&|name| names.subject(name).unwrap_or_else(|| stranger(name)))?;
-    let mut trial = Trial::of(Policy { page, ..policy });
+    let mut trial = Trial::of(policy.with_page_of(newest.as_ref().unwrap_or(&policy)));
     follow(
         log,
         Moment::END,

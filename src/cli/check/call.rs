@@ -66,7 +66,7 @@ pub fn explain(config: &Config, catalog: &Catalog, tool: &str, given: &Args) -> 
         Some(requirement) => say_requirement(&catalog.policy, action, &requirement)?,
         None => say(format_args!("It goes through at once, for a caller with {}.", terms.scopes))?,
     }
-    say("This is what the file says. A mode set on the policy page is not counted.")
+    say("This is what the file says. What was set on the policy page is not counted.")
 }
 
 fn say_rules(

@@ -2,6 +2,8 @@
 
 mod acceptance;
 mod modes;
+mod page;
+pub mod rules;
 pub mod stop;
 
 use std::collections::BTreeMap;
@@ -12,9 +14,9 @@ use countersign_aggregates::{
     control::{OWN_UPSTREAM, Source},
     ensure,
     group::Proposal,
-    policy::{ModeSetting, Policy},
 };
-pub use modes::{ModeChange, ModeRow, ModesPreview};
+pub use modes::{ModeChange, ModeRow};
+pub use page::{PageChange, PagePreview};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -33,10 +35,12 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum PolicyChange {
-    /// Everything that the policy page sets, made on top of this generation.
-    SetModes { generation: u64, settings: Vec<ModeSetting> },
+    SetModes(PageChange),
     /// Actions as [`Gateway::awaiting_acceptance`] showed them.
-    AcceptActions { upstream: String, actions: BTreeMap<String, Hash> },
+    AcceptActions {
+        upstream: String,
+        actions: BTreeMap<String, Hash>,
+    },
 }
 
 pub enum Changed {
@@ -57,7 +61,9 @@ impl Gateway {
         let catalog = self.catalog(state).await?;
         let preview = self.preview_change(state, &catalog, &change)?;
         let disables = match &change {
-            PolicyChange::SetModes { settings, .. } => catalog.policy.is_only_disabled_by(settings),
+            PolicyChange::SetModes(page) => {
+                catalog.policy.is_only_disabled_by(&page.applied_to(&catalog.policy)?)
+            }
             PolicyChange::AcceptActions { .. } => false,
         };
         let Some(requirement) = catalog.policy.requirement_for_change().filter(|_| !disables)
@@ -66,7 +72,7 @@ impl Gateway {
             return self.apply_change(admin, source, &change).await.map(|()| Changed::Applied);
         };
         let (action, label) = match change {
-            PolicyChange::SetModes { .. } => ("set_modes", "Change the policy's modes"),
+            PolicyChange::SetModes(_) => ("set_modes", "Change the policy's modes or rules"),
             PolicyChange::AcceptActions { .. } => ("accept_actions", "Accept changed actions"),
         };
         let request = RequestRecord {
@@ -108,8 +114,8 @@ impl Gateway {
         change: &PolicyChange,
     ) -> Result<BeforeAndAfter, Refusal> {
         match change {
-            PolicyChange::SetModes { generation, settings } => {
-                Ok(catalog.preview_modes(*generation, settings)?.to_before_and_after())
+            PolicyChange::SetModes(page) => {
+                Ok(self.preview_page(state, catalog, page)?.to_before_and_after())
             }
             PolicyChange::AcceptActions { upstream, actions } => {
                 self.preview_acceptance(state, upstream, actions)
@@ -160,10 +166,9 @@ impl Gateway {
             PolicyChange::AcceptActions { upstream, actions } => {
                 watch::acceptance(by, upstream, actions, source)
             }
-            PolicyChange::SetModes { generation, settings } => {
-                ensure(*generation == state.control.generation, Refusal::GenerationMoved)?;
-                let policy =
-                    Policy { page: settings.clone(), ..self.catalog(state).await?.policy.clone() };
+            PolicyChange::SetModes(page) => {
+                ensure(page.generation == state.control.generation, Refusal::GenerationMoved)?;
+                let policy = self.policy_after(&*self.catalog(state).await?, page)?;
                 vec![generation::next(&self.ledger, state, &policy, by, source)?]
             }
         };

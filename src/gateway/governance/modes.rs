@@ -1,4 +1,4 @@
-//! What the policy page can set, and what setting it would do.
+//! The modes that the policy page can set, and what setting them would do.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +7,10 @@ use countersign_aggregates::{
     policy::{ModeSetting, Policy, Selector},
 };
 use serde::Serialize;
-use serde_json::json;
+
 use strum::VariantArray;
 
-use crate::gateway::{Action, Catalog, records::BeforeAndAfter};
+use crate::gateway::{Action, Catalog};
 
 const SETTINGS_MAX: usize = 5000;
 
@@ -34,25 +34,6 @@ pub struct ModeChange {
     pub after: Option<Mode>,
 }
 
-pub struct ModesPreview {
-    pub settings: Vec<ModeChange>,
-    pub actions: Vec<ModeChange>,
-    pub candidate: Policy,
-}
-
-impl ModesPreview {
-    pub(super) fn to_before_and_after(&self) -> BeforeAndAfter {
-        let (mut before, mut after) = (json!({}), json!({}));
-        for (part, changes) in [("settings", &self.settings), ("actions", &self.actions)] {
-            for change in changes {
-                before[part][&change.name] = json!(change.before);
-                after[part][&change.name] = json!(change.after);
-            }
-        }
-        BeforeAndAfter { before, after }
-    }
-}
-
 impl Catalog {
     /// Classes before actions, and server-wide before each upstream's.
     pub fn mode_rows(&self) -> BTreeMap<Selector, ModeRow> {
@@ -73,13 +54,11 @@ impl Catalog {
         rows
     }
 
-    /// What would differ if the page held exactly these settings, or why it may not.
-    pub fn preview_modes(
+    /// How these settings differ from the page's, or why it may not hold exactly them.
+    pub(super) fn changed_settings(
         &self,
-        generation: u64,
         settings: &[ModeSetting],
-    ) -> Result<ModesPreview, Refusal> {
-        ensure(generation == self.generation, Refusal::GenerationMoved)?;
+    ) -> Result<Vec<ModeChange>, Refusal> {
         let too_many = Refusal::invalid("The page holds at most 5,000 settings.");
         ensure(settings.len() <= SETTINGS_MAX, too_many)?;
         let wanted: BTreeMap<_, _> = settings.iter().map(|it| (&it.selector, it.mode)).collect();
@@ -94,16 +73,18 @@ impl Catalog {
             let name = row.selector.to_string();
             (after != row.set).then_some(ModeChange { name, before: row.set, after })
         });
-        let changes: Vec<_> = changes.collect();
-        ensure(!changes.is_empty(), Refusal::invalid("These are the settings in force already."))?;
-        let candidate = Policy { page: settings.to_vec(), ..self.policy.clone() };
+        Ok(changes.collect())
+    }
+
+    /// The actions that the candidate puts in another mode.
+    pub(super) fn changed_modes(&self, candidate: &Policy) -> Vec<ModeChange> {
         let actions = self.every_action().filter_map(|action| {
             let terms = candidate.terms(&action.upstream, &action.name, action.kind.claim());
             let (before, after) = (Some(action.terms.mode), terms.ok().map(|it| it.mode));
             let name = format!("{}: {}", action.upstream, action.name);
             (before != after).then_some(ModeChange { name, before, after })
         });
-        Ok(ModesPreview { settings: changes, actions: actions.collect(), candidate })
+        actions.collect()
     }
 
     fn every_action(&self) -> impl Iterator<Item = &Action> {

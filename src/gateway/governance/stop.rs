@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    gateway::{Gateway, generation::active_policy, records::Words},
+    gateway::{Gateway, records::Words},
     identity::Identity,
     ledger::{Entry, Error, Fault},
 };
@@ -84,7 +84,7 @@ impl Switch {
             (true, None, None, None) => Ok(vec![Target::All]),
             (false, Some(upstream), None, None) => {
                 let target = Target::Upstream(upstream.clone());
-                let policy = active_policy(&identity.ledger, state).await?;
+                let policy = identity.ledger.active_policy(state).await?;
                 let known = policy.is_some_and(|it| it.upstreams.contains_key(upstream))
                     || config.backends.iter().any(|it| it.id == *upstream)
                     || config.projects.iter().any(|it| it.repository == *upstream)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{AuthorizationServer, Client, Failure, common_scopes, require};
+use crate::ledger::Fault;
 
 const PURPOSE: &str = "oauth consent";
 const CONSENT_TTL: Period = Period::minutes(30);
@@ -69,7 +70,9 @@ impl AuthorizationServer<'_> {
     ) -> Result<Authorization, Failure> {
         let ledger = &self.identity.ledger;
         let (client, uri) = self.client(&request.client_id, &request.redirect_uri).await?;
-        let offered = self.offer(&ledger.sync().await?.state, actor, &client, &request.scope)?;
+        let state = &ledger.sync().await?.state;
+        let known = self.known_scopes(state).await?;
+        let offered = self.offer(state, actor, &client, &request.scope, &known)?;
         let checked = self.check(&request, &offered);
         let return_to = ReturnAddress { uri, state: request.state, issuer: self.config.origin() };
         if let Err(failure) = checked {
@@ -119,9 +122,10 @@ impl AuthorizationServer<'_> {
         actor: Actor,
         client: &Client,
         asked: &str,
+        known: &Scopes,
     ) -> Result<Scopes, Refusal> {
-        let (person, known) = (state.accounts.signed_in(actor)?, self.known_scopes());
-        let all = self.config.admin.agent_scopes(&common_scopes(&known, &person.scopes));
+        let person = state.accounts.signed_in(actor)?;
+        let all = self.config.admin.agent_scopes(&common_scopes(known, &person.scopes));
         let all: Scopes = all.iter().filter(|scope| !scope.ends_with(":*")).collect();
         // Clients also ask for the likes of `openid` and `offline_access`, which mean nothing here.
         let is_ours =
@@ -136,18 +140,19 @@ impl AuthorizationServer<'_> {
         Ok(common_scopes(&all, &wanted))
     }
 
-    /// Every scope that an action in the operator's file can need.
-    fn known_scopes(&self) -> Scopes {
+    /// Every scope that an action can need, by the operator's file or the policy page.
+    async fn known_scopes(&self, state: &State) -> Result<Scopes, Fault> {
+        let on_page = self.identity.ledger.active_policy(state).await?.map(|it| it.page_rules);
         let backends = self.config.backends.iter().map(|it| (&it.id, &it.tool_rules));
         let projects = self.config.projects.iter().map(|it| (&it.repository, &it.tool_rules));
         let mut known = Scopes::one(&format!("write:{GENERAL}"));
-        for (upstream, rules) in backends.chain(projects) {
+        for (upstream, rules) in backends.chain(projects).chain(on_page.iter().flatten()) {
             known.extend([format!("read:{upstream}")]);
             for rule in rules {
                 known.extend(rule.class.iter().map(|class| format!("write:{class}")));
                 known.extend(&rule.required_scopes);
             }
         }
-        known
+        Ok(known)
     }
 }

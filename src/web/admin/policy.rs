@@ -1,9 +1,13 @@
-//! The policy page: each class's and action's mode, a preview of a change, and the change.
+//! The policy page: modes and tool rules, a preview of a change, and the change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
-use axum::{Json, extract::State, response::Response};
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
 use countersign_aggregates::{
     Refusal,
     policy::{ModeSetting, Selector},
@@ -15,14 +19,15 @@ use super::{Admin, administered, field, parse_field};
 use crate::{
     audit::what_if::{self, WhatIf},
     gateway::{
-        Gateway,
-        governance::{ModeRow, ModesPreview, PolicyChange},
+        Catalog, Gateway,
+        governance::{ModeRow, PageChange, PagePreview, PolicyChange, rules},
+        strict_json,
     },
     web::{
         Problem, Routes,
         extract::JsonBody,
         page::{Frame, PageResult, Posted, Visitor, minute, render},
-        visible::show,
+        visible::{indented, show},
     },
 };
 
@@ -43,21 +48,57 @@ struct PolicyPage {
     generation: u64,
     governed: bool,
     /// By upstream, after those that are server-wide.
-    sections: BTreeMap<Option<String>, Vec<ModeRow>>,
+    sections: BTreeMap<Option<String>, Section>,
+    problem: Option<String>,
+}
+
+#[derive(Default)]
+struct Section {
+    rows: Vec<ModeRow>,
+    /// The text in its editor.
+    rules: String,
+}
+
+impl PolicyPage {
+    fn new(frame: Frame, catalog: &Catalog) -> Self {
+        let (policy, mut sections) = (&catalog.policy, BTreeMap::<_, Section>::new());
+        for (selector, row) in catalog.mode_rows() {
+            let upstream = match selector {
+                Selector::Class { upstream, .. } => upstream,
+                Selector::Action { upstream, .. } => Some(upstream),
+            };
+            sections.entry(upstream).or_default().rows.push(row);
+        }
+        for upstream in policy.upstreams.keys().chain(policy.page_rules.keys()) {
+            let section = sections.entry(Some(upstream.clone())).or_default();
+            if policy.page_rules.contains_key(upstream) {
+                section.rules = indented(&rules::written(policy, upstream));
+            }
+        }
+        let governed = policy.governance.is_some();
+        Self { frame, generation: catalog.generation, governed, sections, problem: None }
+    }
+
+    /// Shows the refusal above what was sent, so that nothing has to be typed again.
+    fn refusing(mut self, form: ModesForm, refusal: Refusal) -> PageResult {
+        if form.generation == self.generation {
+            let settings = form.settings().unwrap_or_default();
+            let set: BTreeMap<_, _> = settings.iter().map(|it| (&it.selector, it.mode)).collect();
+            for row in self.sections.values_mut().flat_map(|section| &mut section.rows) {
+                row.set = set.get(&row.selector).copied();
+            }
+            for (upstream, text) in form.rules_of.into_iter().zip(form.rules) {
+                self.sections.entry(Some(upstream)).or_default().rules = text;
+            }
+        }
+        self.problem = Some(refusal.to_string());
+        Ok((Problem::from(refusal).status(), render(&self)?).into_response())
+    }
 }
 
 async fn page(State(gateway): State<Gateway>, Visitor { actor, frame }: Visitor) -> PageResult {
     let catalog = gateway.catalog(&administered(&gateway, actor).await?).await?;
-    let mut sections = BTreeMap::<_, Vec<_>>::new();
-    for (selector, row) in catalog.mode_rows() {
-        let upstream = match selector {
-            Selector::Class { upstream, .. } => upstream,
-            Selector::Action { upstream, .. } => Some(upstream),
-        };
-        sections.entry(upstream).or_default().push(row);
-    }
-    let governed = catalog.policy.governance.is_some();
-    render(&PolicyPage { frame, generation: catalog.generation, governed, sections })
+    render(&PolicyPage::new(frame, &catalog))
 }
 
 /// A setting that the floor has since overtaken is still offered, so that saving keeps it.
@@ -68,9 +109,12 @@ fn choices(row: &ModeRow) -> Vec<ModeSetting> {
 
 async fn by_api(State(gateway): State<Gateway>, admin: Admin) -> Result<Json<Value>, Problem> {
     let catalog = gateway.catalog(&admin.state).await?;
+    let policy = &catalog.policy;
+    let rules = policy.page_rules.keys().map(|id| (id, rules::written(policy, id)));
     Ok(Json(json!({
         "generation": catalog.generation,
-        "settings": catalog.policy.page,
+        "settings": policy.page,
+        "rules": rules.collect::<BTreeMap<_, _>>(),
         "modes": catalog.mode_rows().into_values().collect::<Vec<_>>(),
     })))
 }
@@ -80,7 +124,17 @@ async fn by_api(State(gateway): State<Gateway>, admin: Admin) -> Result<Json<Val
 pub struct Modes {
     generation: u64,
     settings: Vec<ModeSetting>,
+    /// Replaces the page's tool rules for each upstream that it names.
+    #[serde(default)]
+    rules: BTreeMap<String, Vec<Value>>,
     reason: Option<String>,
+}
+
+impl Modes {
+    fn into_change(self) -> (PageChange, Option<String>) {
+        let Self { generation, settings, rules, reason } = self;
+        (PageChange { generation, settings, rules }, reason)
+    }
 }
 
 #[derive(Deserialize)]
@@ -88,14 +142,32 @@ struct ModesForm {
     generation: u64,
     #[serde(default)]
     setting: Vec<String>,
+    /// The upstream of each text in `rules`.
+    #[serde(default)]
+    rules_of: Vec<String>,
+    #[serde(default)]
+    rules: Vec<String>,
     reason: Option<String>,
 }
 
 impl ModesForm {
-    fn parse(self) -> Result<Modes, Refusal> {
-        let set = self.setting.iter().filter(|setting| !setting.is_empty());
-        let settings = set.map(|setting| parse_field(setting)).collect::<Result<_, _>>()?;
-        Ok(Modes { generation: self.generation, settings, reason: self.reason })
+    fn settings(&self) -> Result<Vec<ModeSetting>, Refusal> {
+        self.setting.iter().filter(|it| !it.is_empty()).map(|it| parse_field(it)).collect()
+    }
+
+    fn change(&self) -> Result<PageChange, Refusal> {
+        let rules = self.rules_of.iter().zip(&self.rules).map(|(upstream, text)| {
+            let text = text.trim_start_matches('\u{feff}');
+            let text = if text.trim().is_empty() { "[]" } else { text };
+            let rules = strict_json::parse(text.as_bytes()).map_err(|error| {
+                Refusal::invalid(format!(
+                    "The rules of {upstream} are not a JSON list: {error:.200}."
+                ))
+            });
+            Ok((upstream.clone(), rules?))
+        });
+        let rules = rules.collect::<Result<_, Refusal>>()?;
+        Ok(PageChange { generation: self.generation, settings: self.settings()?, rules })
     }
 }
 
@@ -105,7 +177,7 @@ struct PreviewPage {
     frame: Frame,
     generation: u64,
     needs_second_person: bool,
-    preview: ModesPreview,
+    preview: PagePreview,
     recorded: WhatIf,
 }
 
@@ -113,11 +185,15 @@ async fn preview_page(
     State(gateway): State<Gateway>,
     Posted(Visitor { actor, frame }, form): Posted<ModesForm>,
 ) -> PageResult {
-    let catalog = gateway.catalog(&administered(&gateway, actor).await?).await?;
-    let Modes { generation, settings, .. } = form.parse()?;
-    let preview = catalog.preview_modes(generation, &settings)?;
+    let state = administered(&gateway, actor).await?;
+    let (catalog, generation) = (gateway.catalog(&state).await?, form.generation);
+    let preview = match form.change().and_then(|it| gateway.preview_page(&state, &catalog, &it)) {
+        Ok(preview) => preview,
+        Err(refusal) => return PolicyPage::new(frame, &catalog).refusing(form, refusal),
+    };
+    let policy = &catalog.policy;
     let needs_second_person =
-        catalog.policy.governance.is_some() && !catalog.policy.is_only_disabled_by(&settings);
+        policy.governance.is_some() && !policy.is_only_disabled_by(&preview.candidate);
     let recorded = what_if::over_ledger(&gateway.ledger, &preview.candidate).await?;
     render(&PreviewPage { frame, generation, needs_second_person, preview, recorded })
 }
@@ -128,18 +204,19 @@ async fn preview(
     JsonBody(given): JsonBody<Modes>,
 ) -> Result<Json<Value>, Problem> {
     let catalog = gateway.catalog(&admin.state).await?;
-    let preview = catalog.preview_modes(given.generation, &given.settings)?;
-    let recorded = what_if::over_ledger(&gateway.ledger, &preview.candidate).await?;
-    let ModesPreview { settings, actions, .. } = preview;
-    Ok(Json(json!({"settings": settings, "actions": actions, "recorded": recorded})))
+    let preview = gateway.preview_page(&admin.state, &catalog, &given.into_change().0)?;
+    let mut shown = json!(preview);
+    shown["recorded"] = json!(what_if::over_ledger(&gateway.ledger, &preview.candidate).await?);
+    Ok(Json(shown))
 }
 
 async fn save(
     State(gateway): State<Gateway>,
     admin: Admin,
-    JsonBody(Modes { generation, settings, reason }): JsonBody<Modes>,
+    JsonBody(given): JsonBody<Modes>,
 ) -> Result<Response, Problem> {
-    let change = PolicyChange::SetModes { generation, settings };
+    let (change, reason) = given.into_change();
+    let change = PolicyChange::SetModes(change);
     Ok(gateway.change_policy(admin.actor, change, reason.as_deref()).await?.into_answer(&gateway))
 }
 
@@ -147,8 +224,7 @@ async fn save_by_form(
     State(gateway): State<Gateway>,
     Posted(visitor, form): Posted<ModesForm>,
 ) -> PageResult {
-    let Modes { generation, settings, reason } = form.parse()?;
-    let change = PolicyChange::SetModes { generation, settings };
-    let changed = gateway.change_policy(visitor.actor, change, reason.as_deref()).await?;
+    let change = PolicyChange::SetModes(form.change()?);
+    let changed = gateway.change_policy(visitor.actor, change, form.reason.as_deref()).await?;
     Ok(changed.into_redirect("/admin/policy"))
 }

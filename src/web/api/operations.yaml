@@ -173,15 +173,15 @@ operations:
     answers: *governed
   GET /admin/policy:
     id: showModes
-    does: Show each action's mode
-    answers: {200: {type: object, required: [generation, settings, modes]}}
+    does: Show each action's mode, and the policy page's rules
+    answers: {200: {type: object, required: [generation, settings, rules, modes]}}
   POST /admin/policy/preview:
     id: previewModes
-    does: Show what other settings would change
+    does: Show what other settings or rules would change
     body: Modes
-    answers: {200: {type: object, required: [settings, actions, recorded]}}
+    answers: {200: {type: object, required: [settings, actions, rules, recorded]}}
   POST /admin/policy:
-    {id: setModes, does: Replace the policy page's settings, body: Modes, answers: *governed}
+    {id: setModes, does: Replace the policy page's settings or rules, body: Modes, answers: *governed}
   GET /admin/accounts: {id: listAccounts, does: List accounts, answers: {200: *items}}
   POST /admin/accounts:
     id: addAccount

@@ -67,6 +67,34 @@ async fn an_admin_stops_writes_accepts_an_action_and_changes_a_mode() {
 }
 
 #[tokio::test]
+async fn an_admin_writes_a_rule_as_json_and_keeps_their_text_after_a_slip() {
+    let (quota, browser) = (Quota::start().await, Browser::launch());
+    let world = World::start(&quota.config("")).await;
+    let (_, (alice, agent)) = (world.root().await, world.alice().await);
+    let page = sign_in(&browser, &world, "root", "/admin/policy").await;
+    let rule = r#"{"match": "*.set", "approval": {"action": "</textarea>Größe", "require_step_up": true}}"#;
+
+    page.click("text=Tool rules (JSON)").await;
+    page.fill("[aria-label='Tool rules of acme/quota']", &format!("[\n{rule},\n]")).await;
+    page.click("text=Preview the change").await;
+    page.wait_for_text("are not a JSON list: trailing comma at line 3").await;
+    let kept = page.evaluate("document.querySelector('textarea').value").await;
+    assert_eq!(kept, format!("[\n{rule},\n]"));
+    assert!(page.console_errors().await.concat().contains("400"));
+    require_sound(&page, "rules").await;
+    page.fill("textarea", &format!("\u{feff}[\n{rule}\n]")).await;
+    page.click("text=Preview the change").await;
+    page.wait_for_text("This changes the terms of quota.set").await;
+    require_sound(&page, "rules-preview").await;
+    page.click("text=Save this change").await;
+    page.wait_for_text("This is generation 2").await;
+
+    let proposal = agent.set_quota("work", 20).await;
+    assert_eq!(alice.detail(&proposal).await["label"], "</textarea>Größe");
+    assert_eq!(alice.decide(&proposal, "approved").await.refusal(), (403, "step_up_required"));
+}
+
+#[tokio::test]
 async fn an_admin_adds_an_account_revokes_its_token_and_disables_it() {
     let (world, browser) = (World::start("").await, Browser::launch());
     world.root().await;

@@ -5,6 +5,7 @@ pub mod browser;
 mod commands;
 mod governance;
 mod policy_page;
+mod rule_editor;
 mod sessions;
 mod stop_switch;
 

@@ -79,7 +79,7 @@ async fn resume_writes(world: &World) {
 
 /// The upstream got each write once, and only those that the log started or calls unknown. The
 /// database agrees with the log, and an auditor accepts it.
-async fn audit(world: &World, quota: &Quota) {
+pub async fn audit(world: &World, quota: &Quota) {
     let mut accounted = BTreeSet::new();
     for event in world.events().await {
         match event.change {

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use countersign::{
-    gateway::governance::{Changed, PolicyChange},
+    gateway::governance::{Changed, PageChange, PolicyChange},
     ledger::new_id,
 };
 use countersign_aggregates::{
@@ -48,7 +48,8 @@ async fn a_governed_change_must_be_the_one_that_was_approved() {
     let change = async |generation, mode| {
         let selector = Selector::Class { class: "general".into(), upstream: None };
         let settings = vec![ModeSetting { selector, mode }];
-        let change = PolicyChange::SetModes { generation, settings };
+        let change =
+            PolicyChange::SetModes(PageChange { generation, settings, rules: Default::default() });
         world.gateway().change_policy(newest_session(&world).await, change, None).await.unwrap()
     };
     assert!(matches!(change(1, Mode::Off).await, Changed::Applied));

@@ -1,6 +1,6 @@
 //! The decision form: what it offers, and what it refuses.
 
-use countersign::gateway::governance::{Changed, PolicyChange};
+use countersign::gateway::governance::{Changed, PageChange, PolicyChange};
 use countersign_aggregates::{
     Mode, Period,
     account::SignInMethod,
@@ -177,10 +177,11 @@ async fn a_change_of_policy_shows_its_before_and_after() {
     let root = gateway.identity.start_session(root, SignInMethod::Password).await.unwrap().actor;
     let selector = Selector::Action { upstream: "acme/quota".into(), action: "quota.set".into() };
     let generation = gateway.current_catalog().await.unwrap().generation;
-    let change = PolicyChange::SetModes {
+    let change = PolicyChange::SetModes(PageChange {
         generation,
         settings: vec![ModeSetting { selector, mode: Mode::Approve }],
-    };
+        rules: Default::default(),
+    });
     let Ok(Changed::Proposed(id)) = gateway.change_policy(root, change, Some("Pin it")).await
     else {
         panic!("it was not proposed");

@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicU32, Ordering::SeqCst},
 };
 
+use countersign::config::yaml::Node;
 use countersign_aggregates::Period;
 use serde_json::{Value, json};
 
@@ -187,6 +188,26 @@ async fn the_approval_keys_decide_what_is_shown_and_who_may_vote() {
     hub.world.advance(Period::minutes(30));
     assert_eq!(hub.agent.status(&proposal).await, "expired");
     assert_eq!(hub.writes(), 0);
+}
+
+#[tokio::test]
+async fn the_same_rules_work_from_the_json_editor() {
+    let (published, rules) = RULES.split_once("tool_rules:").unwrap();
+    let hub = hub(&format!("{published}classes: {{general: open}}")).await;
+    let root = hub.world.person("root", &["mcphub:admin"]).await;
+    hub.agent.tools().await;
+    root.save_rules("hub", Node::parse(rules).unwrap().into_value()).await.ok();
+
+    assert_eq!(hub.agent.call("hub_get_project", json!({})).await["version"], "v7");
+    let elsewhere = hub.agent.call("hub_update_project", update("home", "v7")).await;
+    assert_eq!(elsewhere["code"], "resource_not_allowed");
+    let proposal = hub.agent.call("hub_update_project", update("work", "v7")).await;
+    let detail = hub.reviewer.detail(&proposal).await;
+    assert_eq!(detail["label"], "Change project quota");
+    assert_eq!(detail["draft"]["method"], "preview");
+    let refused = hub.reviewer.decide(&proposal, "approved").await;
+    assert_eq!(refused.refusal(), (403, "step_up_required"));
+    assert_eq!((hub.world.count("read").await, hub.writes()), (1, 0));
 }
 
 #[tokio::test]
