@@ -3,7 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use countersign_aggregates::{
-    Actor, Id, Mode, Refusal, State, Time, ensure,
+    Actor, Id, Mode, Refusal, State, ensure,
     group::{Call, Group, GroupChange, Status},
 };
 
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     identity::Caller,
-    ledger::{Entry, Error, Ledger},
+    ledger::{Entry, Error},
 };
 
 pub const WAIT_MAX: Duration = Duration::from_secs(50);
@@ -114,33 +114,6 @@ impl Gateway {
         } else {
             self.proposal_history(actor, id).await
         }
-    }
-
-    /// When the group's agent last asked about it. This is a hint for reviewers, and not in the log.
-    pub async fn last_asked(&self, group: Id) -> Result<Option<Time>, Error> {
-        let poll = sqlx::query_as("SELECT * FROM agent_polls WHERE group_id = $1");
-        let poll: Option<Poll> = poll.bind(group).fetch_optional(self.ledger.pool()).await?;
-        Ok(poll.filter(|it| it.is_genuine(&self.ledger)).map(|it| Time(it.time_ms)))
-    }
-
-    async fn note_asking(&self, actor: Actor, id: Id) -> Result<(), Error> {
-        let (chain, now) = (self.ledger.sync().await?, self.ledger.now());
-        let waits = |call: &Call| {
-            let reviewed = call.mode == Mode::Approve && !call.runs_by_itself();
-            call.status.is_waiting() && reviewed && call.belongs_to(actor)
-        };
-        if let Some(group) =
-            chain.state.groups.of_call(id).filter(|group| group.calls.iter().any(waits))
-        {
-            let note = "WITH old AS (DELETE FROM agent_polls WHERE time_ms < $2 - 86400000 AND group_id <> $1)
-                INSERT INTO agent_polls VALUES ($1, $2, $3) ON CONFLICT (group_id) DO UPDATE SET time_ms = $2, mac = $3";
-            let mac = Poll::mac(&self.ledger, group.id, now.0);
-            let note = sqlx::query(note).bind(group.id).bind(now.0).bind(mac);
-            if let Err(error) = note.execute(self.ledger.pool()).await {
-                tracing::debug!("a poll of group {} was not noted: {error}", group.id);
-            }
-        }
-        Ok(())
     }
 
     pub async fn cancel(
@@ -243,27 +216,4 @@ impl Gateway {
         };
         self.read_as(actor, &tool, arguments, record).await
     }
-}
-
-#[derive(sqlx::FromRow)]
-struct Poll {
-    group_id: Id,
-    time_ms: i64,
-    mac: Option<Vec<u8>>,
-}
-
-impl Poll {
-    fn mac(ledger: &Ledger, group: Id, time_ms: i64) -> Vec<u8> {
-        ledger.keys().keyed_hash("agent poll", &(group, time_ms)).0.into()
-    }
-
-    fn is_genuine(&self, ledger: &Ledger) -> bool {
-        self.mac == Some(Self::mac(ledger, self.group_id, self.time_ms))
-    }
-}
-
-/// The groups whose rows in `agent_polls` no server wrote.
-pub async fn forged_polls(ledger: &Ledger) -> sqlx::Result<Vec<Id>> {
-    let polls = sqlx::query_as::<_, Poll>("SELECT * FROM agent_polls").fetch_all(ledger.pool());
-    Ok(polls.await?.iter().filter(|it| !it.is_genuine(ledger)).map(|it| it.group_id).collect())
 }

@@ -17,6 +17,7 @@ pub mod locks;
 mod names;
 mod onlookers;
 mod outliving;
+pub mod polls;
 pub mod progress;
 mod project;
 pub mod propose;
@@ -34,7 +35,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use action::{Action, Kind};
 use arc_swap::ArcSwapOption;
 pub use catalog::Catalog;
-use countersign_aggregates::{Hash, Id, Refusal, policy::Policy};
+use countersign_aggregates::{Hash, Id, Refusal, Time, policy::Policy};
 pub use dispatch::Called;
 pub use generation::{Applied, apply_file};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -73,6 +74,8 @@ pub struct Inner {
     /// The definitions whose drafts have come back with their marks.
     proven: Mutex<std::collections::HashSet<Hash>>,
     proving: locks::Locks<String>,
+    /// By group.
+    polls: quick_cache::sync::Cache<Id, Time>,
 }
 
 impl std::ops::Deref for Gateway {
@@ -109,6 +112,7 @@ impl Gateway {
             running: Default::default(),
             proven: Default::default(),
             proving: Default::default(),
+            polls: quick_cache::sync::Cache::new(polls::REMEMBERED_MAX),
             onlookers: Default::default(),
         }));
         gateway.watch_upstreams().await;

@@ -45,6 +45,16 @@ impl Anchor {
         Ok(Self::Postgres { pool: durable.connect(place).await.map_err(unreachable)?, ledger })
     }
 
+    /// A place for other text that neither a restore nor the database's owner may reach.
+    pub fn beside(&self, name: &str) -> Self {
+        match self {
+            Self::File(path) => Self::File(path.with_added_extension(name)),
+            Self::Postgres { pool, ledger } => {
+                Self::Postgres { pool: pool.clone(), ledger: format!("{ledger}.{name}") }
+            }
+        }
+    }
+
     pub fn is_url(place: &str) -> bool {
         place.starts_with("postgres://") || place.starts_with("postgresql://")
     }
@@ -103,7 +113,7 @@ impl Anchor {
         }
     }
 
-    /// Sets it whatever it held, which only a new ledger or a new epoch may do.
+    /// Sets it whatever it held. For the checkpoint, only a new ledger or a new epoch may do that.
     pub async fn reset(&self, note: &str) -> Result<(), Fault> {
         match self {
             Self::File(path) => {

@@ -18,6 +18,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use anchor::Anchor;
 pub use clock::Clock;
 use countersign_aggregates::{
     Actor, Command, Event, Id, Intent, Refusal, State, Time, compact_json, group::Group,
@@ -27,6 +28,7 @@ use keys::{Keys, Sealed};
 pub use open::{Location, Recovery};
 pub use reader::parse_contents;
 use serde::Serialize;
+pub use snapshot::SNAPSHOT_EVERY;
 use sqlx::PgPool;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -42,6 +44,7 @@ struct Shared {
     keys: Arc<Keys>,
     clock: Clock,
     pool: PgPool,
+    anchor: Anchor,
     head: watch::Receiver<Head>,
     queue: mpsc::Sender<writer::Submission>,
     backlog: Arc<backlog::Backlog>,
@@ -95,6 +98,10 @@ impl Ledger {
 
     pub fn pool(&self) -> &PgPool {
         &self.0.pool
+    }
+
+    pub fn anchor(&self) -> &Anchor {
+        &self.0.anchor
     }
 
     /// What this process has seen. Another's events may take a tenth of a second to show.

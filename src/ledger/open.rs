@@ -44,6 +44,10 @@ impl Location {
     pub async fn connect(&self) -> Result<PgPool, Fault> {
         store::connect(&self.database_url).await
     }
+
+    pub async fn anchor(&self, keys: &Keys) -> Result<Anchor, Fault> {
+        Anchor::at(&self.anchor, keys.lookup_fingerprint().to_string()).await
+    }
 }
 
 pub struct Recovery {
@@ -69,7 +73,7 @@ struct Unmoored {
 impl Unmoored {
     async fn read(at: &Location, pool: PgPool) -> anyhow::Result<Self> {
         let keys = Arc::new(Keys::load(&at.keys_dir)?);
-        let anchor = Anchor::at(&at.anchor, keys.lookup_fingerprint().to_string()).await?;
+        let anchor = at.anchor(&keys).await?;
         let mut connection = store::connect_writer(&pool).await?;
         let (snapshots, chain) = Snapshots::load(&pool, &keys).await?;
         let projected = "SELECT coalesce(max(index) + 1, 0) FROM audit_trail
@@ -170,7 +174,7 @@ impl Ledger {
         let pool = at.connect().await?;
         let Unmoored { pool, mut connection, keys, anchor, snapshots, mut log } =
             Unmoored::read(at, pool).await?;
-        let mut mooring = Mooring::new(anchor);
+        let mut mooring = Mooring::new(anchor.clone());
         mooring.check(&mut log, &mut connection).await?;
         anyhow::ensure!(log.chain.size() > 0, "there is no ledger yet; run `countersign init`");
         let (publisher, head) = watch::channel(Ok(log.chain.clone()));
@@ -199,7 +203,17 @@ impl Ledger {
         };
         tokio::spawn(writer.run(submissions));
         let caches = Default::default();
-        Ok(Self(Arc::new(Shared { keys, clock, pool, head, queue, backlog, projector, caches })))
+        Ok(Self(Arc::new(Shared {
+            keys,
+            clock,
+            pool,
+            anchor,
+            head,
+            queue,
+            backlog,
+            projector,
+            caches,
+        })))
     }
 
     /// Accepts the database as it is: opens a new epoch, ends all access, ends every open

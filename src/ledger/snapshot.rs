@@ -9,7 +9,8 @@ use tokio::task::JoinHandle;
 use super::{Fault, keys::Keys, store};
 use crate::proof::chain::Chain;
 
-const EVENTS_BETWEEN: u64 = 20_000;
+/// In events.
+pub const SNAPSHOT_EVERY: u64 = 20_000;
 /// No contents begin so, which keeps an agent's sealed text from passing for a snapshot. The
 /// release is part of it because the shape of live state is not a stored format.
 const MARK: &str = concat!("\0snapshot ", env!("CARGO_PKG_VERSION"), "\n");
@@ -39,7 +40,7 @@ impl Snapshots {
 
     pub fn keep_up(&mut self, chain: &Arc<Chain>) {
         let idle = self.saving.as_ref().is_none_or(JoinHandle::is_finished);
-        if idle && chain.size() >= self.newest + EVENTS_BETWEEN {
+        if idle && chain.size() >= self.newest + SNAPSHOT_EVERY {
             self.newest = chain.size();
             let saved = save(self.pool.clone(), self.keys.clone(), chain.clone());
             self.saving = Some(tokio::spawn(async {

@@ -43,6 +43,7 @@ pub enum Lock {
     Rebuild = 7414,
     /// With the upstream's name.
     FirstDraft = 7415,
+    UndoneErasures = 7416,
 }
 
 pub(super) enum Appended {

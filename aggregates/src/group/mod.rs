@@ -243,6 +243,11 @@ impl Call {
         self.mode == Mode::Approve && self.proposal.requirement.run == Run::OnApproval
     }
 
+    /// Whether reviewers decide it, and it then goes only if its agent comes back for it.
+    pub fn awaits_resume(&self) -> bool {
+        self.status.is_waiting() && self.mode == Mode::Approve && !self.runs_by_itself()
+    }
+
     fn is_lost(&self, now: Time) -> bool {
         self.status == Status::Executing
             && self.attempt.is_some_and(|attempt| now >= attempt.unknown_after)

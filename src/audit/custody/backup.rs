@@ -2,6 +2,7 @@
 //! shows that a restored database is behind.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     path::{Path, PathBuf},
 };
@@ -15,7 +16,7 @@ use sqlx::{AssertSqlSafe, PgConnection, PgPool, Postgres, Transaction};
 
 use super::{
     backup_file::{Manifest, Reader, Table, Writer},
-    undone::{self, UndoneErasure},
+    undone::{UndoneErasure, Waiting},
 };
 use crate::{
     gateway::docs,
@@ -69,7 +70,7 @@ pub struct Backup {
 pub struct Restored {
     pub events: u64,
     /// The erasures that the replaced database had or waited for. They now wait to be repeated.
-    pub erasures: Vec<UndoneErasure>,
+    pub erasures: BTreeSet<UndoneErasure>,
     /// The holds that it had placed or lifted since the backup.
     pub holds: Vec<Event>,
 }
@@ -94,7 +95,8 @@ impl Backup {
         let names = tables.iter().map(|table| quoted(&table.name)).collect::<Vec<_>>().join(", ");
         let mut all = lock(&pool, &names).await?;
         let mut holds = self.undone(&mut all, &keys).await?;
-        let mut erasures = undone::waiting(&mut all, &keys).await?;
+        let waiting = Waiting::new(&at.anchor(&keys).await?, &keys);
+        let mut erasures = waiting.all(&mut all).await?;
         erasures.extend(holds.iter().filter_map(UndoneErasure::of));
         holds.retain(|event| UndoneErasure::of(event).is_none());
         let empty = format!(
@@ -115,7 +117,8 @@ impl Backup {
             rows.finish().await?;
         }
         reader.end()?;
-        undone::keep(&mut all, &keys, &erasures).await?;
+        erasures.extend(waiting.all(&mut all).await?);
+        waiting.keep(&mut all, &erasures).await?;
         // In an older backup these have no keyed hashes. Servers make them again.
         docs::copy::drop_indexes(&mut all).await?;
         sqlx::query("DELETE FROM agent_polls WHERE mac IS NULL").execute(&mut *all).await?;

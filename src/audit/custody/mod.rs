@@ -4,6 +4,7 @@ pub mod backup;
 mod backup_file;
 pub(super) mod contents;
 pub mod erasure;
+pub mod gaps;
 pub mod rebuild;
 mod replay;
 pub mod retention;
@@ -16,6 +17,7 @@ pub mod undone;
 use std::{sync::Arc, time::Duration};
 
 use countersign_aggregates::{Period, Time};
+use futures::TryFutureExt;
 use indicatif::ProgressBar;
 use tokio::time::sleep;
 
@@ -36,20 +38,24 @@ pub async fn keep_forever(config: Arc<Config>, ledger: Ledger) {
         }
     };
     tokio::join!(
-        scrub_forever(&ledger),
+        scrub_forever(&ledger, &config),
         forget_erased_forever(&ledger),
         repeat_erasures_forever(&ledger),
         retain
     );
 }
 
-async fn scrub_forever(ledger: &Ledger) {
+async fn scrub_forever(ledger: &Ledger, config: &Config) {
     let (mut pause, unseen) = (FIRST_SCRUB_AFTER, ProgressBar::hidden());
     loop {
         sleep(pause).await;
         let report = |damage: &str| tracing::error!("the database is damaged: {damage}");
-        pause = match scrub::run(ledger, scrub::Pace::Gentle, &unseen, &report).await {
-            Ok(_) => BETWEEN_SCRUBS,
+        let scrubbed = scrub::run(ledger, scrub::Pace::Gentle, &unseen, &report);
+        pause = match scrubbed.and_then(|_| gaps::find(ledger, config)).await {
+            Ok(gaps) => {
+                gaps.iter().for_each(|gap| tracing::info!("{gap}"));
+                BETWEEN_SCRUBS
+            }
             Err(fault) => {
                 tracing::warn!("the scrub did not finish: {fault}");
                 AFTER_A_FAILED_SCRUB

@@ -1,19 +1,21 @@
 //! Repeats the erasures that a restore undid. Nothing can be recorded until the restored database
-//! is recovered, and a proposal that comes back open cannot be erased yet, so they wait in a table.
+//! is recovered, and a proposal that comes back open cannot be erased yet, so they wait in lists.
+
+use std::collections::BTreeSet;
 
 use countersign_aggregates::{Actor, Change, Event, Id, Time, custody::CustodyChange};
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, PgExecutor};
+use sqlx::{PgConnection, PgExecutor, Postgres, Transaction};
 
 use super::{erasure, subject::Stream};
 use crate::{
     gateway::records::Words,
-    ledger::{Error, Fault, Ledger, keys::Keys},
+    ledger::{Anchor, Error, Fault, Ledger, keys::Keys, store::Lock},
 };
 
 const PURPOSE: &str = "undone erasure";
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct UndoneErasure {
     stream: Id,
     call: Option<Id>,
@@ -33,13 +35,22 @@ impl UndoneErasure {
         self.call.unwrap_or(self.stream)
     }
 
-    /// Returns the new event's index. Nothing if the log has the erasure, or nothing for it to erase.
+    pub fn describe_hiding(self) -> String {
+        format!("undone_erasures has lost its row for {}", self.subject())
+    }
+
+    /// Whether the stream has something for it to erase, and no such erasure.
+    fn is_owed_by(self, stream: &Stream) -> bool {
+        let mut erasures = stream.events.iter().filter_map(Self::of);
+        !erasures.any(|it| it.call == self.call && it.time >= self.time)
+            && self.call.map_or(!stream.events.is_empty(), |id| stream.proposes(id))
+    }
+
+    /// Returns the new event's index, if one was owed.
     async fn repeat(self, ledger: &Ledger) -> Result<Option<u64>, Error> {
         let chain = ledger.sync().await?;
         let stream = Stream::read(ledger, &chain, self.stream).await?;
-        let mut erasures = stream.events.iter().filter_map(Self::of);
-        let done = erasures.any(|it| it.call == self.call && it.time >= self.time);
-        if done || self.call.map_or(stream.events.is_empty(), |id| !stream.proposes(id)) {
+        if !self.is_owed_by(&stream) {
             return Ok(None);
         }
         let text = format!("A restore undid the erasure that was made at {}.", self.time);
@@ -48,47 +59,114 @@ impl UndoneErasure {
     }
 }
 
+type Erasures = BTreeSet<UndoneErasure>;
+
+/// The two lists. The table's goes into backups, and the one beside the anchor is out of reach of
+/// whoever can write to the database.
+pub struct Waiting<'a> {
+    beside_anchor: Anchor,
+    keys: &'a Keys,
+}
+
+impl<'a> Waiting<'a> {
+    pub fn new(anchor: &Anchor, keys: &'a Keys) -> Self {
+        Self { beside_anchor: anchor.beside("erasures"), keys }
+    }
+
+    fn of(ledger: &'a Ledger) -> Self {
+        Self::new(ledger.anchor(), ledger.keys())
+    }
+
+    fn open(&self, sealed: &str) -> Option<UndoneErasure> {
+        self.keys.open_ticket(PURPOSE, sealed)
+    }
+
+    /// The table's, and the other.
+    async fn lists(&self, database: impl PgExecutor<'_>) -> Result<(Erasures, Erasures), Fault> {
+        let in_table = rows(database).await?.iter().filter_map(|it| self.open(it)).collect();
+        let lines = self.beside_anchor.read().await?.unwrap_or_default();
+        Ok((in_table, lines.lines().filter_map(|it| self.open(it)).collect()))
+    }
+
+    pub async fn all(&self, database: &mut PgConnection) -> Result<Erasures, Fault> {
+        self.lists(database).await.map(|(one, other)| &one | &other)
+    }
+
+    /// Makes both lists hold just these. A forged row stays, for the scrub to report.
+    pub async fn keep(
+        &self,
+        database: &mut PgConnection,
+        erasures: &Erasures,
+    ) -> Result<(), Fault> {
+        if self.lists(&mut *database).await? == (erasures.clone(), erasures.clone()) {
+            return Ok(());
+        }
+        let mut old = rows(&mut *database).await?;
+        old.retain(|it| self.open(it).is_some());
+        let new: Vec<_> = erasures.iter().map(|it| self.keys.seal_ticket(PURPOSE, it)).collect();
+        let replace = sqlx::query(
+            "WITH old AS (DELETE FROM undone_erasures WHERE sealed = ANY ($1))
+             INSERT INTO undone_erasures SELECT unnest($2::text[])",
+        );
+        replace.bind(old).bind(&new).execute(database).await?;
+        self.beside_anchor.reset(&new.join("\n")).await
+    }
+}
+
 async fn rows(from: impl PgExecutor<'_>) -> sqlx::Result<Vec<String>> {
     sqlx::query_scalar("SELECT sealed FROM undone_erasures").fetch_all(from).await
 }
 
-pub async fn waiting(database: &mut PgConnection, keys: &Keys) -> sqlx::Result<Vec<UndoneErasure>> {
-    Ok(rows(database).await?.iter().filter_map(|it| keys.open_ticket(PURPOSE, it)).collect())
-}
-
 pub async fn forged(ledger: &Ledger) -> sqlx::Result<Vec<String>> {
-    let mut rows = rows(ledger.pool()).await?;
-    rows.retain(|it| ledger.keys().open_ticket::<UndoneErasure>(PURPOSE, it).is_none());
+    let (mut rows, waiting) = (rows(ledger.pool()).await?, Waiting::of(ledger));
+    rows.retain(|it| waiting.open(it).is_none());
     Ok(rows)
 }
 
-pub async fn keep(
-    database: &mut PgConnection,
-    keys: &Keys,
-    erasures: &[UndoneErasure],
-) -> sqlx::Result<()> {
-    let sealed: Vec<_> = erasures.iter().map(|it| keys.seal_ticket(PURPOSE, it)).collect();
-    let insert = sqlx::query("INSERT INTO undone_erasures SELECT unnest($1::text[])");
-    insert.bind(sealed).execute(database).await.map(drop)
+/// Those that still wait, and whose rows are gone.
+pub async fn hidden(ledger: &Ledger) -> Result<Vec<UndoneErasure>, Fault> {
+    let (in_table, beside_anchor) = Waiting::of(ledger).lists(ledger.pool()).await?;
+    let (chain, mut hidden) = (ledger.sync().await?, Vec::new());
+    for &erasure in beside_anchor.difference(&in_table) {
+        let stream = Stream::read(ledger, &chain, erasure.stream).await?;
+        hidden.extend(erasure.is_owed_by(&stream).then_some(erasure));
+    }
+    Ok(hidden)
+}
+
+/// A transaction, unless another process is at work on the lists.
+async fn alone(ledger: &Ledger) -> Result<Option<Transaction<'static, Postgres>>, Fault> {
+    let mut transaction = ledger.pool().begin().await?;
+    let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)");
+    let has_lock: bool =
+        lock.bind(Lock::UndoneErasures as i64).fetch_one(&mut *transaction).await?;
+    Ok(has_lock.then_some(transaction))
+}
+
+/// Puts back the rows that are gone.
+pub async fn mend(ledger: &Ledger) -> Result<(), Fault> {
+    let (Some(mut alone), waiting) = (alone(ledger).await?, Waiting::of(ledger)) else {
+        return Ok(());
+    };
+    let all = waiting.all(&mut alone).await?;
+    waiting.keep(&mut alone, &all).await?;
+    Ok(alone.commit().await?)
 }
 
 /// Each erasure that was tried, with its new event's index or the reason why it still waits.
 pub async fn repeat_all(ledger: &Ledger) -> Result<Vec<(Id, Result<u64, Error>)>, Fault> {
-    // The locks keep two replicas from recording the same erasure.
-    let mut transaction = ledger.pool().begin().await?;
-    let take = sqlx::query_scalar("SELECT sealed FROM undone_erasures FOR UPDATE SKIP LOCKED");
-    let rows: Vec<String> = take.fetch_all(&mut *transaction).await?;
-    let (mut tried, mut finished) = (Vec::new(), Vec::new());
-    for sealed in rows {
-        let Some(erasure) = ledger.keys().open_ticket::<UndoneErasure>(PURPOSE, &sealed) else {
-            continue;
-        };
+    let Some(mut alone) = alone(ledger).await? else { return Ok(Vec::new()) };
+    // This mends the table, so no scrub would tell.
+    for erasure in hidden(ledger).await? {
+        tracing::error!("the database is damaged: {}", erasure.describe_hiding());
+    }
+    let (waiting, mut tried, mut left) = (Waiting::of(ledger), Vec::new(), Erasures::new());
+    for erasure in waiting.all(&mut alone).await? {
         let repeated = erasure.repeat(ledger).await;
-        finished.extend(repeated.is_ok().then_some(sealed));
+        left.extend(repeated.is_err().then_some(erasure));
         tried.extend(repeated.transpose().map(|it| (erasure.subject(), it)));
     }
-    let delete = sqlx::query("DELETE FROM undone_erasures WHERE sealed = ANY ($1)");
-    delete.bind(finished).execute(&mut *transaction).await?;
-    transaction.commit().await?;
+    waiting.keep(&mut alone, &left).await?;
+    alone.commit().await?;
     Ok(tried)
 }

@@ -8,7 +8,12 @@ use std::{
 use rand::seq::SliceRandom;
 
 use super::summary::{BLOCK_EVENTS, Summary, progress_left};
-use crate::{audit::log::Live, gateway::Gateway, ledger::Fault, proof::chain::Chain};
+use crate::{
+    audit::log::Live,
+    gateway::Gateway,
+    ledger::{Fault, Ledger},
+    proof::chain::Chain,
+};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 /// While events are being recorded, it rests this many times as long as it works.
@@ -33,7 +38,7 @@ pub async fn summarise_forever(gateway: Gateway) {
 
 /// Says whether there is more to do.
 async fn summarise_some(gateway: &Gateway) -> Result<bool, Fault> {
-    let mut blocks = outdated(gateway, &*gateway.ledger.head()?).await?;
+    let mut blocks = outdated_blocks(&gateway.ledger, &*gateway.ledger.head()?).await?;
     blocks.shuffle(&mut rand::rng());
     let mut round = Ok(blocks.len() > BLOCKS_PER_ROUND);
     for &block in blocks.iter().take(BLOCKS_PER_ROUND) {
@@ -47,7 +52,7 @@ async fn summarise_some(gateway: &Gateway) -> Result<bool, Fault> {
     round
 }
 
-async fn outdated(gateway: &Gateway, chain: &Chain) -> Result<Vec<u64>, Fault> {
+pub async fn outdated_blocks(ledger: &Ledger, chain: &Chain) -> Result<Vec<u64>, Fault> {
     let full = chain.size() / BLOCK_EVENTS;
     if full == 0 {
         return Ok(Vec::new());
@@ -55,8 +60,7 @@ async fn outdated(gateway: &Gateway, chain: &Chain) -> Result<Vec<u64>, Fault> {
     let query =
         sqlx::query_as("SELECT block, unsettled FROM search_summaries WHERE master_key = $1");
     let query = query.bind(i64::from(chain.state.custody.master_key));
-    let made: HashMap<i64, i64> =
-        query.fetch_all(gateway.ledger.pool()).await?.into_iter().collect();
+    let made: HashMap<i64, i64> = query.fetch_all(ledger.pool()).await?.into_iter().collect();
     let left = progress_left(&chain.state);
     let is_current = |block: &u64| {
         made.get(&(*block as i64)) == Some(&left.get(block).copied().unwrap_or(0).into())

@@ -57,7 +57,6 @@ pub struct Item {
     pub client: Option<String>,
     /// Its arguments' strings and numbers, in lower case.
     pub(super) values: Vec<String>,
-    pub(super) has_contents: bool,
 }
 
 /// What requests and reads have in common.
@@ -113,7 +112,7 @@ impl Item {
             Change::Group(GroupChange::Proposed(it)) => (&it.upstream, &it.action, Some(it.id)),
             _ => return None,
         };
-        let has_contents = asked.is_some();
+
         let Asked { arguments, client } = asked.unwrap_or_default();
         let mut item = Self {
             index: event.index,
@@ -128,7 +127,6 @@ impl Item {
             decided_after: None,
             client,
             values: Vec::new(),
-            has_contents,
         };
         collect_values(&arguments, &mut item.values);
         if let Some(id) = proposal {

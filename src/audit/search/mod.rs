@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use countersign_aggregates::{Actor, Time};
 pub use evidence::{ReportFormat, Revealed};
-pub use indexer::summarise_forever;
+pub use indexer::{outdated_blocks, summarise_forever};
 use item::items_in;
 pub use item::{Item, OUTCOMES};
 pub use query::Query;

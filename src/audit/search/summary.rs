@@ -24,6 +24,8 @@ pub struct Summary {
     pub root: Hash,
     /// What [`progress_left`] gave for the block.
     pub unsettled: u32,
+    /// How many of its events had contents, which shows up a summary from before an erasure.
+    pub contents: Option<usize>,
     pub totals: Totals,
     #[serde(skip)]
     pub filter: Bloom,
@@ -76,18 +78,23 @@ impl Summary {
 
     pub async fn make(gateway: &Gateway, live: &Live, block: u64) -> Result<(), Fault> {
         let chain = &live.chain;
-        let items =
-            items_in(gateway, live, block * BLOCK_EVENTS..(block + 1) * BLOCK_EVENTS).await?;
+        let events = block * BLOCK_EVENTS..(block + 1) * BLOCK_EVENTS;
+        let stored =
+            sqlx::query_scalar("SELECT index FROM contents WHERE index >= $1 AND index < $2");
+        let stored = stored.bind(events.start as i64).bind(events.end as i64);
+        let stored: Vec<i64> = stored.fetch_all(gateway.ledger.pool()).await?;
+        let items = items_in(gateway, live, events).await?;
         let mut summary = Self {
             root: root_after(chain, block).unwrap_or_default(),
             unsettled: progress_left(&chain.state).get(&block).copied().unwrap_or(0),
+            contents: Some(stored.len()),
             totals: Totals::default(),
             filter: Bloom::of(&items.iter().flat_map(|item| item.terms()).collect()),
         };
         items.iter().for_each(|item| summary.totals.count(item));
         let master = chain.state.custody.master_key;
         let sealed = gateway.ledger.keys().seal(master, &summary.encode()?)?;
-        let read = items.iter().filter(|item| item.has_contents).map(|item| item.index as i64);
+
         // The lock makes an erasure either come first, and stop this, or wait and then undo it.
         sqlx::query(
             "WITH kept AS (SELECT FROM contents WHERE index = ANY ($6) FOR KEY SHARE)
@@ -101,7 +108,7 @@ impl Summary {
         .bind(i64::from(master))
         .bind(sealed.wrapped_key)
         .bind(sealed.sealed)
-        .bind(read.collect::<Vec<_>>())
+        .bind(stored)
         .execute(gateway.ledger.pool())
         .await?;
         Ok(())

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 
 use super::{audit::progress_bar, home::with_ledger, say};
-use crate::audit::custody::{rebuild, scrub};
+use crate::audit::custody::{gaps, rebuild, scrub};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -68,11 +68,14 @@ pub async fn run(config: &Path, command: Command) -> anyhow::Result<()> {
 }
 
 async fn scrub(config: &Path) -> anyhow::Result<()> {
-    with_ledger(config, async |_, ledger| {
+    with_ledger(config, async |config, ledger| {
         let bar = progress_bar();
         let report = |damage: &str| drop(bar.suspend(|| say(format_args!("Damage: {damage}."))));
         let scrubbed = scrub::run(ledger, scrub::Pace::Full, &bar, &report).await?;
         bar.finish_and_clear();
+        for gap in gaps::find(ledger, config).await? {
+            say(format_args!("Missing or behind: {gap}."))?;
+        }
         ensure!(
             scrubbed.findings == 0,
             "the database is damaged. `countersign rebuild` mends all but lost or changed events \

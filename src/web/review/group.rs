@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use countersign_aggregates::{
-    Id, Mode, Refusal, ensure,
+    Id, Refusal, ensure,
     group::{Call, Group},
 };
 use serde::de::IgnoredAny;
@@ -134,9 +134,7 @@ impl Subject {
         let partial = calls.len() < group.calls.len();
         let summary = group.summary.filter(|_| !partial);
         let contents = history.contents(&gateway.ledger, summary).await?;
-        let resumes = cards.iter().any(|it| {
-            it.status.is_waiting() && it.call.mode == Mode::Approve && !it.call.runs_by_itself()
-        });
+        let resumes = cards.iter().any(|it| it.status.is_waiting() && it.call.awaits_resume());
         let last_asked = match resumes {
             true => Some(gateway.last_asked(group.id).await?.map(When)),
             false => None,

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use countersign::proof::leaf;
 use countersign_aggregates::{
-    Actor, Change, Event, Hash, Time,
+    Actor, Change, Event, Hash, Period, Time,
     account::{AccountChange, SignInMethod},
     group::GroupChange,
 };
@@ -201,7 +201,19 @@ async fn lies_about_everything_but_events(server_down: bool) {
         tamper(&scene.world, "DELETE FROM contents; INSERT INTO contents TABLE genuine").await;
     }
     let emptied = "DELETE FROM agent_polls; DELETE FROM docs_copies; DELETE FROM docs_search";
+    scene.holds("nothing").await;
+    assert!(!scene.world.cli(&["scrub"]).await.ok().contains("Missing"));
+    if server_down {
+        scene.world.stop().await;
+    }
     tamper(&scene.world, emptied).await;
+    let said = scene.world.cli(&["scrub"]).await.ok();
+    for gap in ["docs_copies has no row for acme/quota", "agent_polls has no row for 1 of"] {
+        assert!(said.contains(gap), "{said}");
+    }
+    if server_down {
+        scene.world.serve().await;
+    }
     assert!(scene.search().await.contains("docs/api/quota.yaml.md"));
     scene.holds(emptied).await;
     scene.world.stop().await;
@@ -220,6 +232,25 @@ async fn lies_under_a_running_server_mislead_nobody_and_are_reported() {
 #[tokio::test]
 async fn lies_under_a_stopped_server_mislead_nobody_and_are_reported() {
     lies_about_everything_but_events(true).await;
+}
+
+#[tokio::test]
+async fn an_old_poll_that_is_put_back_does_not_hide_a_newer_one() {
+    let quota = Quota::start().await;
+    let world = World::start(&quota.config_with_rule(ON_RESUME)).await;
+    let (_, agent) = world.alice().await;
+    let proposal = agent.set_quota("work", 20).await;
+    agent.status(&proposal).await;
+    tamper(&world, "CREATE TABLE old AS TABLE agent_polls").await;
+    world.advance(Period::minutes(5));
+    agent.status(&proposal).await;
+    let newest = number(&world, "SELECT time_ms FROM agent_polls").await;
+
+    for lie in ["", "INSERT INTO agent_polls TABLE old"] {
+        tamper(&world, &format!("DELETE FROM agent_polls; {lie}")).await;
+        assert_eq!(world.gateway().last_asked(uuid(&proposal)).await.unwrap(), Some(Time(newest)));
+        assert_eq!(number(&world, "SELECT time_ms FROM agent_polls").await, newest);
+    }
 }
 
 /// A statement that appends an event which obeys every rule, and lacks only the signature.

@@ -187,23 +187,30 @@ async fn the_erasures_that_a_restore_undoes_are_repeated_and_its_holds_are_named
     assert!(said.contains("undid the hold on everything"), "{said}");
     // A second restore finds no erasure in the log that it replaces.
     world.cli(&["restore", "early.backup"]).await.ok();
-    let said = world.cli(&["recover", "--reason", "the disk failed"]).await.ok();
+    tamper(&world, "DELETE FROM undone_erasures").await;
+    let recovered = world.cli(&["recover", "--reason", "the disk failed"]).await;
+    let lost = |it| format!("undone_erasures has lost its row for {}", id(it));
+    assert!(recovered.stderr.contains(&lost(&ended)), "{}", recovered.stderr);
+    let said = recovered.ok();
     assert!(said.contains(&format!("Erased {} again", id(&ended))), "{said}");
     assert!(said.contains(&format!("will erase {} again", id(&open))), "{said}");
     assert_eq!(stored(&world, uuid(&ended)).await, ["erased"]);
-    tamper(&world, "CREATE TABLE kept AS TABLE undone_erasures").await;
+    tamper(&world, "CREATE TABLE kept AS TABLE undone_erasures; DELETE FROM undone_erasures").await;
+    assert!(world.cli(&["scrub"]).await.refused().contains(&lost(&open)));
+    world.cli(&["rebuild"]).await.ok();
+    world.cli(&["scrub"]).await.ok();
 
     world.serve().await;
     assert_eq!(Person::try_sign_in(&world.url, "bob", PASSWORD).await.status, 401);
     let alice = Person::sign_in(&world.url, "alice", PASSWORD).await;
     alice.investigate(&open, "not_applied").await.ok();
     // The second time, a row that has served is put back.
-    for rows in ["SELECT", "INSERT INTO undone_erasures TABLE kept"] {
+    for rows in ["DELETE FROM undone_erasures", "INSERT INTO undone_erasures TABLE kept"] {
         tamper(&world, rows).await;
         world.advance(Period::minutes(1));
         let waiting = async || number(&world, "SELECT count(*) FROM undone_erasures").await;
-        eventually("none waits", async || waiting().await == 0).await;
-        assert_eq!(stored(&world, uuid(&open)).await, ["erased"]);
+        let is_erased = async || stored(&world, uuid(&open)).await == ["erased"];
+        eventually("none waits", async || is_erased().await && waiting().await == 0).await;
         assert_eq!(world.count("erased").await, 3);
     }
     audit(&world, &quota).await;

@@ -1,5 +1,8 @@
 //! The audit pages.
 
+use countersign::{
+    audit::custody::gaps, config::Config, ledger::SNAPSHOT_EVERY, proof::history_tree::HistoryTree,
+};
 use std::fs;
 
 use countersign::ledger::Entry;
@@ -305,4 +308,44 @@ async fn an_auditor_reads_the_charts_searches_and_goes_back_in_time() {
     page.click("role=link[name='Downloads']").await;
     page.wait_for_text("Evidence report").await;
     assert_usable_at_every_width(&page, "audit-downloads").await;
+}
+
+#[tokio::test]
+async fn a_summary_from_before_an_erasure_and_a_missing_one_are_reported() {
+    let mut world = World::start("").await;
+    let (_, agent) = world.alice().await;
+    world.log_reads(&agent, 0..1030).await;
+    eventually("it is summarised", async || world.summaries().await.len() == 1).await;
+    world.stop().await;
+    assert!(!world.cli(&["scrub"]).await.ok().contains("search_summaries"));
+    tamper(&world, "CREATE TABLE old AS TABLE search_summaries").await;
+    let read = "SELECT stream::text FROM audit_trail WHERE index = 500";
+    let read: String = sqlx::query_scalar(read).fetch_one(&world.database.pool).await.unwrap();
+    world.cli(&["erase", "--read", &read, "--reason", "case 41"]).await.ok();
+
+    assert!(world.cli(&["scrub"]).await.ok().contains("has no current row for 1 of its blocks"));
+    tamper(&world, "INSERT INTO search_summaries TABLE old").await;
+    assert!(world.cli(&["scrub"]).await.refused().contains("summary of block 0 was changed"));
+}
+
+#[tokio::test]
+async fn an_old_snapshot_of_a_long_log_is_named_and_a_new_one_holds_the_whole_tree() {
+    let mut world = World::start("").await;
+    let (_, agent) = world.alice().await;
+    world.gateway().ledger.save_snapshot().await.unwrap();
+    tamper(&world, "CREATE TABLE old AS TABLE snapshots").await;
+    world.log_reads(&agent, 0..=SNAPSHOT_EVERY).await;
+    world.gateway().ledger.save_snapshot().await.unwrap();
+    let roots =
+        |tree: &HistoryTree| [256, 768, 4096, 19_968].map(|it| tree.root_at(it, None).unwrap());
+    let before = roots(&world.gateway().ledger.head().unwrap().tree);
+    world.stop().await;
+
+    let ledger = world.open_ledger().await.unwrap();
+    assert_eq!(roots(&ledger.head().unwrap().tree), before);
+    let config = Config::load(&world.dir.path().join("countersign.yaml")).unwrap();
+    let named = async || gaps::find(&ledger, &config).await.unwrap().concat().contains("snapshot");
+    assert!(!named().await);
+    tamper(&world, "DELETE FROM snapshots; INSERT INTO snapshots TABLE old").await;
+    assert!(named().await);
 }

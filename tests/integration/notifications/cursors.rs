@@ -64,6 +64,25 @@ async fn a_cursor_changed_under_a_stopped_server_is_reported_and_loses_nothing()
 }
 
 #[tokio::test]
+async fn an_old_cursor_put_back_under_a_stopped_server_is_named_and_only_repeats() {
+    let (quota, inbox) = (Quota::start().await, Inbox::at(free_address()));
+    let mut world = World::start(&(webhook(&inbox.url) + &quota.config(""))).await;
+    let ((_, agent), admin) = (world.alice().await, world.person("root", ADMIN).await);
+    tamper(&world, "CREATE TABLE old AS TABLE deliveries").await;
+    inbox.hears_of(&agent.set_quota("work", 1).await).await;
+    admin.await_standing("pending", 0).await;
+    world.stop().await;
+    tamper(&world, "DELETE FROM deliveries; INSERT INTO deliveries TABLE old").await;
+
+    let old = sqlx::query_scalar("SELECT next_index FROM old").fetch_one(&world.database.pool);
+    let old: i64 = old.await.unwrap();
+    let said = world.cli(&["scrub"]).await.ok();
+    assert!(said.contains(&format!("cursor of \"webhook\" is at event {old}.")), "{said}");
+    world.serve().await;
+    assert_eq!(kinds(&inbox.at_least(2).await), ["requested"; 2]);
+}
+
+#[tokio::test]
 async fn a_running_server_reports_a_changed_cursor_and_repeats_nothing() {
     let (quota, inbox) = (Quota::start().await, Inbox::at(free_address()));
     let world = World::new(&(webhook(&inbox.url) + &quota.config(""))).await;

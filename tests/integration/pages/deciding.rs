@@ -120,7 +120,7 @@ async fn a_call_that_waits_for_its_agent_can_be_sent_now_or_revoked() {
         &["no note of the agent asking", "Approve and send now"],
     );
     agent.status(&now).await;
-    assert_has(&alice.get(&path(&now)).await.text, &["The agent last asked"]);
+    assert_has(&alice.get(&path(&now)).await.text, &["The agent was last seen asking"]);
 
     alice.submit(&path(&now), &[("send_now", "true"), APPROVE[1], ("call", &choice(&now))]).await;
     crate::support::eventually("it is sent", async || quota.limit("now") == Some(20)).await;
