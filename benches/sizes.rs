@@ -109,6 +109,12 @@ pub async fn large_inputs() -> Result<()> {
         p50(3, async || client.get(&format!("/approvals/{}", id(&large[0]))).await).await?
     );
 
+    let memory = std::fs::read_to_string(format!("/proc/{}/status", server.pid()?));
+    if let Some(peak) = memory.unwrap_or_default().lines().find_map(|it| it.strip_prefix("VmHWM:"))
+    {
+        println!("16 MiB result, the server's peak memory: {}", peak.trim());
+    }
+
     let before = crate::cycles::cycle_rate(&server, 64, 4).await?;
     let mut held = rig.pool.acquire().await?.detach();
     sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM events")

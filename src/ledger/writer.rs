@@ -82,6 +82,12 @@ impl Writer {
     }
 
     async fn serve(&mut self, batch: Vec<Submission>) {
+        if let Some(ended) = self.anchoring.try_join_next() {
+            self.end_anchoring(ended).await;
+        } else if Instant::now() < self.takes_turns_until {
+            // One try seldom does beside another writer, and the wait for a turn can be long.
+            self.await_anchoring().await;
+        }
         let committed = self.commit(&batch).await;
         let committed = self.publish(committed);
         // No answer overtakes the anchoring of an earlier batch, on which it may rest.

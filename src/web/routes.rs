@@ -5,7 +5,7 @@ use axum::{
     Router,
     extract::Request,
     handler::Handler,
-    http::{HeaderName, HeaderValue, Method, header},
+    http::{HeaderName, HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -61,11 +61,8 @@ impl Routes {
         let etag = format!("\"{}\"", Hash::of(&[body.as_bytes()]));
         self.get(path, async move |headers: header::HeaderMap| {
             let cached = headers.get(header::IF_NONE_MATCH).is_some_and(|held| *held == etag);
-            let (status, body) = if cached {
-                (axum::http::StatusCode::NOT_MODIFIED, "")
-            } else {
-                (Default::default(), body)
-            };
+            let (status, body) =
+                if cached { (StatusCode::NOT_MODIFIED, "") } else { (Default::default(), body) };
             (
                 status,
                 [("content-type", content_type), ("cache-control", "no-cache")],
@@ -81,7 +78,9 @@ impl Routes {
     }
 
     pub fn into_router<T: 'static>(self, not_found: impl Handler<T, Gateway>) -> Router<Gateway> {
-        self.router.fallback(Secured { handler: not_found, tokens: Tokens::Allowed })
+        let (handler, tokens) = (async || StatusCode::METHOD_NOT_ALLOWED, Tokens::Allowed);
+        let router = self.router.method_not_allowed_fallback(Secured { handler, tokens });
+        router.fallback(Secured { handler: not_found, tokens })
     }
 
     fn add(

@@ -51,6 +51,8 @@ impl ToolRule {
             ("dry_run", has(|it| it.dry_run.is_some())),
             ("allow_no_draft", has(|it| it.allow_no_draft)),
             ("stale_status", has(|it| it.stale_status.is_some())),
+            // A reviewer reads its answer, whatever scopes that tool needs.
+            ("status_tool", has(|it| it.status_tool.is_some())),
         ];
         keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }

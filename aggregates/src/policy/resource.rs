@@ -1,6 +1,8 @@
 //! Rules about the value of one argument.
 
-use globset::{GlobBuilder, GlobMatcher};
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobMatcher, GlobSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,14 +56,18 @@ pub(super) fn differ_only_by_case(one: &str, other: &str) -> bool {
 /// A case-sensitive glob. In a path, `*` stays within a segment and `**` crosses them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-pub struct Pattern(GlobMatcher, GlobMatcher);
+pub struct Pattern(Arc<GlobMatcher>, Arc<GlobMatcher>);
 
 impl TryFrom<String> for Pattern {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, globset::Error> {
-        let glob = |for_paths| GlobBuilder::new(&text).literal_separator(for_paths).build();
-        Ok(Self(glob(true)?.compile_matcher(), glob(false)?.compile_matcher()))
+        let matcher = |for_paths| {
+            let glob = GlobBuilder::new(&text).literal_separator(for_paths).build()?;
+            // A set gives an error for a glob that is too deep, where a matcher would panic.
+            GlobSet::new([&glob]).map(|_| glob.compile_matcher().into())
+        };
+        Ok(Self(matcher(true)?, matcher(false)?))
     }
 }
 

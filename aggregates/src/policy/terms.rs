@@ -102,9 +102,10 @@ impl Policy {
         let subject =
             Subject { upstream_id, upstream, action, rules: &rules, classes: &classes, claim };
         let as_write = self.mode_of(&subject);
-        // A read needs nobody's word, so the page makes one only where it could set `open`.
+        // A read needs nobody's word and passes the stop switch, so it takes the lowest of floors.
+        let page_may_read = self.floor == Mode::Open && as_write.1 == Mode::Open;
         let reads = !rules.iter().any(ToolRule::makes_a_write)
-            && (reads_by_file || as_write.1 == Mode::Open && rules.iter().any(ToolRule::says_read));
+            && (reads_by_file || page_may_read && rules.iter().any(ToolRule::says_read));
         let (mode, floor) = if reads { self.mode_of_read(&subject) } else { as_write };
         classes.retain(|_| !reads);
         let by_kind = classes.iter().map(|class| format!("write:{class}"));

@@ -39,24 +39,31 @@ impl UndoneErasure {
         format!("undone_erasures has lost its row for {}", self.subject())
     }
 
-    /// Whether the stream has something for it to erase, and no such erasure.
-    fn is_owed_by(self, stream: &Stream) -> bool {
+    fn is_done_in(self, stream: &Stream) -> bool {
         let mut erasures = stream.events.iter().filter_map(Self::of);
-        !erasures.any(|it| it.call == self.call && it.time >= self.time)
-            && self.call.map_or(!stream.events.is_empty(), |id| stream.proposes(id))
+        erasures.any(|it| it.call == self.call && it.time >= self.time)
     }
 
-    /// Returns the new event's index, if one was owed.
-    async fn repeat(self, ledger: &Ledger) -> Result<Option<u64>, Error> {
+    async fn repeat(self, ledger: &Ledger) -> Result<Repeated, Error> {
         let chain = ledger.sync().await?;
         let stream = Stream::read(ledger, &chain, self.stream).await?;
-        if !self.is_owed_by(&stream) {
-            return Ok(None);
+        if self.is_done_in(&stream) {
+            return Ok(Repeated::Already);
+        }
+        if self.call.map_or(stream.events.is_empty(), |id| !stream.proposes(id)) {
+            return Ok(Repeated::NothingFound);
         }
         let text = format!("A restore undid the erasure that was made at {}.", self.time);
         let reason = ledger.seal(&Words { text })?;
-        Ok(Some(erasure::erase_in(ledger, &chain, &stream, self.call, reason).await?.index))
+        Ok(Repeated::By(erasure::erase_in(ledger, &chain, &stream, self.call, reason).await?.index))
     }
+}
+
+enum Repeated {
+    By(u64),
+    Already,
+    /// The backup may be older than what was erased, or the audit trail may be hiding it.
+    NothingFound,
 }
 
 type Erasures = BTreeSet<UndoneErasure>;
@@ -128,15 +135,20 @@ pub async fn hidden(ledger: &Ledger) -> Result<Vec<UndoneErasure>, Fault> {
     let (in_table, beside_anchor) = Waiting::of(ledger).lists(ledger.pool()).await?;
     let (chain, mut hidden) = (ledger.sync().await?, Vec::new());
     for &erasure in beside_anchor.difference(&in_table) {
-        let stream = Stream::read(ledger, &chain, erasure.stream).await?;
-        hidden.extend(erasure.is_owed_by(&stream).then_some(erasure));
+        match Stream::read(ledger, &chain, erasure.stream).await {
+            Ok(stream) if erasure.is_done_in(&stream) => {}
+            Ok(_) | Err(Fault::Damaged(_)) => hidden.push(erasure),
+            Err(fault) => return Err(fault),
+        }
     }
     Ok(hidden)
 }
 
 /// A transaction, unless another process is at work on the lists.
 async fn alone(ledger: &Ledger) -> Result<Option<Transaction<'static, Postgres>>, Fault> {
-    let mut transaction = ledger.pool().begin().await?;
+    // A restore may wait for this transaction while our other connections wait for the restore.
+    let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'";
+    let mut transaction = ledger.pool().begin_with(begin).await?;
     let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)");
     let has_lock: bool =
         lock.bind(Lock::UndoneErasures as i64).fetch_one(&mut *transaction).await?;
@@ -162,9 +174,15 @@ pub async fn repeat_all(ledger: &Ledger) -> Result<Vec<(Id, Result<u64, Error>)>
     }
     let (waiting, mut tried, mut left) = (Waiting::of(ledger), Vec::new(), Erasures::new());
     for erasure in waiting.all(&mut alone).await? {
-        let repeated = erasure.repeat(ledger).await;
-        left.extend(repeated.is_err().then_some(erasure));
-        tried.extend(repeated.transpose().map(|it| (erasure.subject(), it)));
+        match erasure.repeat(ledger).await {
+            Ok(Repeated::By(index)) => tried.push((erasure.subject(), Ok(index))),
+            Ok(Repeated::Already) => {}
+            Ok(Repeated::NothingFound) => drop(left.insert(erasure)),
+            Err(why) => {
+                left.insert(erasure);
+                tried.push((erasure.subject(), Err(why)));
+            }
+        }
     }
     waiting.keep(&mut alone, &left).await?;
     alone.commit().await?;

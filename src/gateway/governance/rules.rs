@@ -14,6 +14,8 @@ use crate::{
 
 /// For each upstream.
 const RULES_BYTES_MAX: usize = 32 << 10;
+/// Any of them may be a pattern to compile, and each action that they match keeps a copy.
+const VALUES_MAX: usize = 1000;
 
 #[derive(Serialize)]
 pub struct RulesChange {
@@ -44,8 +46,18 @@ pub fn written(policy: &Policy, upstream: &str) -> Value {
 pub(super) fn parse(upstream: &str, written: &[Value]) -> Result<Vec<ToolRule>, Refusal> {
     let too_large = Refusal::TooLarge { what: "An upstream's rules", limit: RULES_BYTES_MAX };
     ensure(compact_json(&written).len() <= RULES_BYTES_MAX, too_large)?;
+    let too_many = format!("The rules of {upstream} have more than {VALUES_MAX} values.");
+    ensure(written.iter().map(count).sum::<usize>() <= VALUES_MAX, Refusal::invalid(too_many))?;
     let numbered = written.iter().enumerate();
     numbered.map(|(at, rule)| parse_one(rule).map_err(|why| flaw(upstream, at, &why))).collect()
+}
+
+fn count(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(count).sum(),
+        Value::Object(fields) => fields.values().map(count).sum(),
+        _ => 0,
+    }
 }
 
 fn parse_one(written: &Value) -> Result<ToolRule, String> {
@@ -91,10 +103,8 @@ pub(super) fn compare(
         if let Ok(terms) = policy.terms(upstream, name, kind.claim())
             && terms.is_read_below_floor()
         {
-            return Err(Refusal::BelowFloor(
-                format!("{name} of {upstream}, as a read,"),
-                terms.floor,
-            ));
+            let what = format!("{name} of {upstream}, as a read,");
+            return Err(Refusal::BelowFloor(what, terms.floor.max(policy.floor)));
         }
         let definition = |it: &Catalog| it.get(upstream, name).map(|action| action.definition);
         let key = (upstream.to_owned(), name.clone());

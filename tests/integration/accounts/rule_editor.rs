@@ -71,6 +71,8 @@ async fn the_page_makes_a_read_only_while_the_floor_is_open() {
 
     world.restart_with(&quota.config("")).await;
     assert_eq!(agent.call("prepare_call", get).await["code"], "action_unavailable");
+    // That the file opens a write does not let the page take it out of the stop switch's reach.
+    world.restart_with(&quota.config("classes: {general: open}")).await;
     let everything = json!([{"match": "*", "effect": "read"}]);
     assert_eq!(root.save_rules("acme/quota", everything).await.refusal(), (403, "below_floor"));
     assert_eq!(quota.requests().len(), 1);
@@ -91,7 +93,10 @@ async fn a_rule_that_is_wrong_or_would_get_round_the_file_is_refused_by_name() {
         (approval(json!({"dry_run": {"arguments": {"note": "x"}}})), "file can set `dry_run`"),
         (approval(json!({"pending_ttl": "24h"})), "file can set `pending_ttl`"),
         (approval(json!({"read_before": {"tool": "quota.get"}})), "replace its draft contract"),
-        (approval(json!({"status_tool": "quota.set"})), "not a published read"),
+        (approval(json!({"status_tool": "quota.get"})), "file can set `status_tool`"),
+        (approval(json!({"read_before": {"tool": "quota.set"}})), "not a published read"),
+        (json!({"match": format!("{}{}", "{a,b".repeat(95), "}".repeat(95))}), "Rule 1 of"),
+        (json!({"match": "*", "required_scopes": vec!["a"; 1000]}), "more than 1000 values"),
         (approval(json!({"approvers": []})), "approvers is empty"),
         (approval(json!({"one_from_each": ["dba"]})), "no members for `dba`"),
         (approval(json!({"require_stepup": true})), "unknown field `require_stepup`"),

@@ -183,3 +183,19 @@ async fn the_list_filters_and_pages() {
         );
     }
 }
+
+#[tokio::test]
+async fn pages_and_their_refusals_carry_the_security_headers() {
+    let world = World::start("").await;
+    let alice = world.reviewer("alice").await;
+    for (path, status) in [("/", 200), ("/nowhere", 404), ("/admin/stop", 405), ("/admin", 403)] {
+        let reply = alice.get(path).await;
+        assert_eq!(reply.status, status, "{path}");
+        let policy = reply.headers["content-security-policy"].to_str().unwrap();
+        assert!(
+            policy.contains("; img-src") && policy.contains("frame-ancestors 'none'"),
+            "{path}"
+        );
+        assert_eq!(reply.headers["cache-control"], "no-store", "{path}");
+    }
+}

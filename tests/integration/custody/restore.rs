@@ -210,10 +210,32 @@ async fn the_erasures_that_a_restore_undoes_are_repeated_and_its_holds_are_named
         world.advance(Period::minutes(1));
         let waiting = async || number(&world, "SELECT count(*) FROM undone_erasures").await;
         let is_erased = async || stored(&world, uuid(&open)).await == ["erased"];
-        eventually("none waits", async || is_erased().await && waiting().await == 0).await;
+        // It is the one for the proposal that the backup never had.
+        eventually("only one waits", async || is_erased().await && waiting().await == 1).await;
         assert_eq!(world.count("erased").await, 3);
     }
     audit(&world, &quota).await;
+}
+
+#[tokio::test]
+async fn hiding_a_stream_for_a_while_does_not_cancel_its_undone_erasure() {
+    let quota = Quota::start().await;
+    let mut world = World::start(&quota.config("")).await;
+    let (alice, agent) = world.alice().await;
+    let ended = agent.set_quota("ended", 1).await;
+    alice.decide(&ended, "rejected").await.ok();
+    world.add_account("bob", &[]).await;
+    world.project().await;
+    world.cli(&["backup", "early.backup"]).await.ok();
+    world.stop().await;
+    world.cli(&["erase", "--proposal", id(&ended), "--reason", "case 41"]).await.ok();
+    world.cli(&["restore", "early.backup"]).await.ok();
+
+    tamper(&world, &format!("DELETE FROM audit_trail WHERE stream = '{}'", id(&ended))).await;
+    assert!(!world.cli(&["recover", "--reason", "the disk failed"]).await.ok().contains("Erased"));
+    world.cli(&["rebuild"]).await.ok();
+    world.serve().await;
+    eventually("it is erased", async || stored(&world, uuid(&ended)).await == ["erased"]).await;
 }
 
 #[tokio::test]

@@ -193,7 +193,10 @@ async fn the_approval_keys_decide_what_is_shown_and_who_may_vote() {
 #[tokio::test]
 async fn the_same_rules_work_from_the_json_editor() {
     let (published, rules) = RULES.split_once("tool_rules:").unwrap();
-    let hub = hub(&format!("{published}classes: {{general: open}}")).await;
+    let mut hub = hub(published).await;
+    let config = std::fs::read_to_string(hub.world.dir.path().join("countersign.yaml")).unwrap();
+    let config = format!("policy: {{floor: open}}{}", &config[config.find(ADMIN).unwrap()..]);
+    hub.world.restart_with(&config).await;
     let root = hub.world.person("root", &["mcphub:admin"]).await;
     hub.agent.tools().await;
     root.save_rules("hub", Node::parse(rules).unwrap().into_value()).await.ok();
