@@ -5,8 +5,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
-    measure::{once, p50},
-    rig::{Rig, id, set_call},
+    measure::{ROUNDS, median, once, p50},
+    rig::{Client, Rig, id, set_call},
     service::DESCRIPTION,
 };
 
@@ -48,29 +48,36 @@ pub async fn crowded_pages() -> Result<()> {
     while rig.number(behind).await? > 0 {
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     }
-    let ready = p50(500, async || client.get("/readyz").await).await?;
-    let show =
-        |what: &str, ms: f64| println!("{what}: {ms:.2} ms, {:.0} times /readyz", ms / ready);
-    println!("/readyz: {ready:.2} ms");
     for path in [
         "/",
         "/api/v1/approvals?status=pending",
         "/api/v1/approvals",
         &format!("/approvals/{}", id(&pending[PENDING / 2])),
     ] {
-        show(
-            &format!("{path:.32} with 10,000 pending"),
-            p50(50, async || client.get(path).await).await?,
-        );
+        let what = format!("{path:.32} with 10,000 pending");
+        beside_readyz(client, &what, async || client.get(path).await).await?;
     }
-    show(
-        "tools/list with 2,000 actions",
-        p50(50, async || client.rpc("tools/list", json!({})).await).await?,
-    );
+    let list = async || client.rpc("tools/list", json!({})).await;
+    beside_readyz(client, "tools/list with 2,000 actions", list).await?;
     let search = async || client.call("search_docs", json!({"words": "stop watching feeds"})).await;
-    show("search_docs over 100 repositories", p50(50, search).await?);
+    beside_readyz(client, "search_docs over 100 repositories", search).await?;
     server.stop().await?;
     rig.end().await;
+    Ok(())
+}
+
+async fn beside_readyz<T>(
+    client: &Client,
+    what: &str,
+    work: impl AsyncFn() -> Result<T>,
+) -> Result<()> {
+    let (mut ready, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        ready.push(p50(200, async || client.get("/readyz").await).await?);
+        times.push(p50(30, &work).await?);
+    }
+    let (ready, ms) = (median(ready), median(times));
+    println!("{what}: {ms:.2} ms, {:.0} times /readyz's {ready:.2}", ms / ready);
     Ok(())
 }
 
