@@ -18,11 +18,13 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use home::with_ledger;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::{
     config::Config,
@@ -78,24 +80,32 @@ enum Command {
 
 /// Exits with 0 when all is well, 1 for a finding or a refusal, and 2 for wrong use.
 // Here, since in `main.rs` every future would be compiled a second time.
-#[tokio::main]
-pub async fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     let parsed = Cli::from_arg_matches(&program().get_matches());
     let Cli { config, log_format, command } = parsed.unwrap_or_else(|error| error.exit());
     let (metrics, traces) = match &command {
         Command::Serve(args) => (args.metrics.is_some(), traces::are_configured()),
         _ => (false, false),
     };
-    let ran = async {
-        telemetry::start(log_format, metrics, traces)?;
-        run(&config, command).await
-    };
-    let Err(error) = ran.await else { return ExitCode::SUCCESS };
+    let ran = runtime().and_then(|runtime| {
+        runtime.block_on(async {
+            telemetry::start(log_format, metrics, traces)?;
+            run(&config, command).await
+        })
+    });
+    let Err(error) = ran else { return ExitCode::SUCCESS };
     match log_format {
         LogFormat::Text => eprintln!("error: {}", printable(&format!("{error:#}"))),
         LogFormat::Json => tracing::error!("{error:#}"),
     }
     ExitCode::FAILURE
+}
+
+fn runtime() -> anyhow::Result<Runtime> {
+    // In an idle process, the allocator gives memory back only when a thread ends. So one must end
+    // between two looks at the anchor, or a sign-in's 19 MiB would stay for good.
+    let keep_alive = Duration::from_millis(400);
+    Ok(Builder::new_multi_thread().enable_all().thread_keep_alive(keep_alive).build()?)
 }
 
 /// Every command and option, with its help.
