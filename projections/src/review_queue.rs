@@ -15,7 +15,6 @@ pub struct QueueRow {
     /// The index of the event that proposed it, which orders lists.
     pub position: u64,
     pub status: Status,
-
     pub requester: Id,
     pub client: Option<Id>,
 }
@@ -27,7 +26,6 @@ impl QueueRow {
             group,
             position: call.request.index,
             status: call.status,
-
             requester: call.proposed_by.person().unwrap_or_default(),
             client: call.proposed_by.agent().map(|agent| agent.client),
         }

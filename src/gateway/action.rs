@@ -13,7 +13,10 @@ use countersign_aggregates::{
 use rmcp::model::Tool;
 use serde_json::{Map, Value};
 
-use super::{Backend, DocVersion, Project, records::Answer};
+use super::{
+    Backend, DocVersion, Project,
+    records::{Answer, SortedKeys},
+};
 use crate::upstreams::{
     description::{self, Schema},
     exchange::{Attribution, HttpRequest, Unanswered},
@@ -52,10 +55,9 @@ impl Kind {
         match self {
             Self::Tool { tool, .. } => {
                 let Tool { description, input_schema, output_schema, annotations, .. } = &**tool;
-                let mut all =
+                let all =
                     serde_json::json!([description, input_schema, output_schema, annotations]);
-                all.sort_all_objects();
-                Hash::of_json("countersign/1 tool", &all)
+                Hash::of_json("countersign/1 tool", &SortedKeys(&all))
             }
             Self::Call { call, .. } => call.definition(),
         }

@@ -58,7 +58,6 @@ impl Gateway {
         let request = self.request_record(caller, &action, ask).await?;
         let proposal = self.proposal(caller, state, &catalog, &action, &request).await?;
         let id = proposal.id;
-
         let entry = Entry::new(caller.actor(), id, Intent::Propose(proposal.into()));
         let mut recorded =
             self.ledger.record(entry.with(self.ledger.seal_and_keep(&request)?)).await?;

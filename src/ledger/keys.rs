@@ -237,12 +237,8 @@ impl Keys {
     /// A value that a client carries for us, and can neither read nor change. Any replica can
     /// open it. Its expiry and its single use are the caller's to see to.
     pub fn seal_ticket(&self, purpose: &str, value: &impl Serialize) -> String {
-        let json = compact_json(value);
-        BASE64_URL_SAFE_NO_PAD.encode(encrypt(
-            &self.keyed_hash("ticket key", &purpose).0,
-            &[],
-            &[&json],
-        ))
+        let key = self.keyed_hash("ticket key", &purpose).0;
+        BASE64_URL_SAFE_NO_PAD.encode(encrypt(&key, &[], &[&compact_json(value)]))
     }
 
     pub fn open_ticket<T: DeserializeOwned>(&self, purpose: &str, ticket: &str) -> Option<T> {

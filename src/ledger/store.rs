@@ -113,6 +113,12 @@ pub(super) async fn take_turn(connection: &mut PgConnection, lock: Lock) -> sqlx
     sqlx::raw_sql(AssertSqlSafe(begin)).execute(connection).await.map(drop)
 }
 
+/// Takes the lock until this transaction ends, unless someone else holds it.
+pub async fn try_lock(transaction: &mut PgConnection, lock: Lock) -> sqlx::Result<bool> {
+    let take = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)");
+    take.bind(lock as i64).fetch_one(transaction).await
+}
+
 pub(super) async fn append(
     connection: &mut PgConnection,
     batch: &Staged,

@@ -117,6 +117,7 @@ impl Backup {
             rows.finish().await?;
         }
         reader.end()?;
+        // The backup may have brought rows of its own.
         erasures.extend(waiting.all(&mut all).await?);
         waiting.keep(&mut all, &erasures).await?;
         // In an older backup these have no keyed hashes. Servers make them again.

@@ -10,7 +10,10 @@ use countersign_aggregates::{
 use tokio::time::{Instant, sleep};
 
 use super::{erasure, subject::Stream};
-use crate::ledger::{Entry, Fault, Ledger, store::Lock};
+use crate::ledger::{
+    Entry, Fault, Ledger,
+    store::{self, Lock},
+};
 
 const BATCH_CONTENTS: i64 = 256;
 
@@ -21,9 +24,7 @@ pub async fn enforce(ledger: &Ledger, retention: Period) -> Result<(), Fault> {
         let began = Instant::now();
         // One replica at a time, or each would record the same erasures.
         let mut alone = ledger.pool().begin().await?;
-        let lock =
-            sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)").bind(Lock::Retention as i64);
-        from = match lock.fetch_one(&mut *alone).await? {
+        from = match store::try_lock(&mut alone, Lock::Retention).await? {
             true => batch(ledger, retention, index).await?,
             false => None,
         };

@@ -10,7 +10,11 @@ use sqlx::{PgConnection, PgExecutor, Postgres, Transaction};
 use super::{erasure, subject::Stream};
 use crate::{
     gateway::records::Words,
-    ledger::{Anchor, Error, Fault, Ledger, keys::Keys, store::Lock},
+    ledger::{
+        Anchor, Error, Fault, Ledger,
+        keys::Keys,
+        store::{self, Lock},
+    },
 };
 
 const PURPOSE: &str = "undone erasure";
@@ -149,9 +153,7 @@ async fn alone(ledger: &Ledger) -> Result<Option<Transaction<'static, Postgres>>
     // A restore may wait for this transaction while our other connections wait for the restore.
     let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'";
     let mut transaction = ledger.pool().begin_with(begin).await?;
-    let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)");
-    let has_lock: bool =
-        lock.bind(Lock::UndoneErasures as i64).fetch_one(&mut *transaction).await?;
+    let has_lock = store::try_lock(&mut transaction, Lock::UndoneErasures).await?;
     Ok(has_lock.then_some(transaction))
 }
 
