@@ -206,8 +206,12 @@ async fn lies_about_everything_but_events(server_down: bool) {
     if server_down {
         scene.world.stop().await;
     }
+    // A running server would store its docs again, perhaps before the scrub has looked.
+    tamper(&scene.world, "ALTER TABLE docs_copies ADD CONSTRAINT held CHECK (false) NOT VALID")
+        .await;
     tamper(&scene.world, emptied).await;
     let said = scene.world.cli(&["scrub"]).await.ok();
+    tamper(&scene.world, "ALTER TABLE docs_copies DROP CONSTRAINT held").await;
     for gap in ["docs_copies has no row for acme/quota", "agent_polls has no row for 1 of"] {
         assert!(said.contains(gap), "{said}");
     }
